@@ -112,8 +112,11 @@ def parse_time(value: object) -> float:
             except ValueError:
                 value = datetime.fromisoformat(str(value).strip().upper())
         if isinstance(value, datetime):
-            return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-        if isinstance(value, float | Real) and not isinstance(value, bool):
+            seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+            # A later date, once written as a number, would be read back as milliseconds.
+            if seconds < MAX_EPOCH_SECONDS:
+                return seconds
+        elif isinstance(value, float | Real) and not isinstance(value, bool):
             seconds = float(value)
             for _ in ("seconds", "milliseconds", "microseconds", "nanoseconds"):
                 if abs(seconds) < MAX_EPOCH_SECONDS:
