@@ -47,7 +47,7 @@ def attribute_reader(table: Table, column: int, is_category: bool = False) -> Re
 
 def _by_values(sample: list[str], is_vector: bool, delimiter: str) -> Callable[[str], object]:
     def mostly(test: Callable[[str], object]) -> bool:
-        return sum(bool(test(text)) for text in sample) >= 0.9 * len(sample)
+        return sum(bool(test(text)) for text in sample) >= 0.6 * len(sample)
 
     if is_vector and any(len(_vector(text) or ()) > 1 for text in sample):
         return lambda text: _vector(text) or text

@@ -23,7 +23,8 @@ def find_fields(table: Table, key: str, options: LogOptions) -> dict[str, int]:
     elif in_log and not in_log.isdecimal() and (at := table.find(in_log)) is not None:
         fields[key] = at
     elif found := names.matches(key, table.columns) or names.matches("id", table.columns):
-        fields[key] = only(table, f"{key}s.{key}", found)
+        # Such a file often lists other ids too, after its own.
+        fields[key] = 0 if found[0] == 0 else only(table, f"{key}s.{key}", found)
     elif not table.has_header:
         fields[key] = 0
     else:

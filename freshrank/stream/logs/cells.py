@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 from freshrank.events import Invalid, parse_id
 
@@ -12,8 +13,9 @@ _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "false", "f", "no", "n"), False
 )
 _SPREADSHEET_ID = re.compile(r'(-?\d+)[.,]00?|="(.*)"|(-?\d[.,]\d+[eE]\+\d+)')
+_CURRENCIES = "$€£¥₹ "
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '’\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -53,7 +55,7 @@ def read_number(text: str, decimal: str | None = None) -> float | None:
     >>> read_number("2,5"), read_number("1.234,5"), read_number("1,234", "."), read_number("many")
     (2.5, 1234.5, 1234.0, None)
     """
-    text = text.replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").strip(_CURRENCIES)
     if not text.isdecimal() and (grouped := _GROUPED.fullmatch(text)):
         mark = grouped[1]
         if not _AMBIGUOUS.fullmatch(text) or decimal not in (None, mark):
@@ -67,6 +69,7 @@ def read_number(text: str, decimal: str | None = None) -> float | None:
 
 def decimal_mark(text: str) -> str | None:
     """The decimal mark that this number proves its column to use, if any."""
+    text = text.strip(_CURRENCIES)
     if _AMBIGUOUS.fullmatch(text):
         return None
     if (grouped := _GROUPED.fullmatch(text)) and grouped[1] in ".,":

@@ -36,7 +36,9 @@ def read_delimited(file: LogFile, options: LogOptions, pad: bool) -> Table:
     if not first:
         return Table(file.name, [], lambda: iter(()))
 
-    start = max(first, key=lambda row: _names_in(row[1], options))
+    # Below the first row, a cell that starts with a digit marks data, whatever words stand beside it.
+    wordy = [first[0], *(row for row in first[1:] if not any(cell.strip()[:1].isdigit() for cell in row[1]))]
+    start = max(wordy, key=lambda row: _names_in(row[1], options))
     named = _names_in(start[1], options) >= 2
     if not named:
         width = Counter(_width(cells) for _, cells, _ in first).most_common(1)[0][0]
@@ -67,10 +69,10 @@ def _width(cells: list[str]) -> int:
 
 
 def _names_in(cells: list[str], options: LogOptions) -> int:
-    """How many column names the row holds, up to the two that make it a header."""
+    """How many column names the row holds. Two make it a header."""
     given = {names.simplify(name) for name in options.columns.values() if not name.isdecimal()}
     found = {name for name in map(names.simplify, cells[:64]) if name in given or names.is_known(name)}
-    return min(2, len(found))
+    return len(found)
 
 
 def _fit(rows: list[Row], options: LogOptions) -> tuple[bool, int, int]:

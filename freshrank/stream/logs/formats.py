@@ -1,6 +1,7 @@
 """Opens a file as a table, by what it holds and not by its name: Parquet, JSON or delimited text."""
 
 import glob
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ import duckdb
 import msgspec
 
 from freshrank.events import FreshrankError
+from freshrank.stream.logs.cells import WRONG_ENCODING
 from freshrank.stream.logs.database import Database, quote
 from freshrank.stream.logs.delimited import read_delimited
 from freshrank.stream.logs.files import LogFile
@@ -24,7 +26,8 @@ def read_table(file: LogFile, options: LogOptions, database: Database, pad: bool
         return _read_parquet(file, database)
     if file.starts_with((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FreshrankError(f"{file.name} is a workbook or a zip archive: save or unpack it as CSV")
-    head = "".join(text[:200].strip() for _, text, _ in islice(file.lines(options.encoding), 20))
+    starts = (text[:200].strip() for _, text, _ in islice(file.lines(options.encoding), 20))
+    head = "".join(start for start in starts if not start.startswith(("#", "//", "```")))
     if head.startswith("{"):
         return _read_objects(file.name, lambda: file.lines(options.encoding))
     if head.replace(" ", "").startswith(("[{", "[]")):
@@ -43,17 +46,20 @@ def _fetch(file: LogFile, database: Database, query: str, path: Path) -> Iterato
 
 def _read_parquet(file: LogFile, database: Database) -> Table:
     schema = list(_fetch(file, database, "DESCRIBE FROM read_parquet(?)", file.path))
-    # As text, ids, times and numbers take the same path as a CSV file's.
-    cells = ", ".join(
-        quote(name) if kind.endswith(("]", ")")) and "DECIMAL" not in kind else f"{quote(name)}::VARCHAR"
-        for name, kind, *_ in schema
-    )
+    cells = ", ".join(_as_cell(quote(name), kind) for name, kind, *_ in schema)
 
     def rows() -> Iterator[Row]:
         fetched = _fetch(file, database, f"SELECT {cells} FROM read_parquet(?)", file.path)
         return ((number, list(row), None) for number, row in enumerate(fetched, 1))
 
     return Table(file.name, [name for name, *_ in schema], rows, delimiter=",")
+
+
+def _as_cell(column: str, kind: str) -> str:
+    """As text, ids, times and numbers take the same path as a CSV file's. Plain lists stay lists."""
+    if re.fullmatch(r"(VARCHAR|FLOAT|DOUBLE|[A-Z]*INT(EGER)?)\[\d*\]", kind):
+        return column
+    return f"to_json({column})::VARCHAR" if re.match(r"STRUCT|MAP|.*\]", kind) else f"{column}::VARCHAR"
 
 
 def _array_entries(file: LogFile, encoding: str, database: Database) -> Lines:
@@ -81,7 +87,9 @@ def _read_objects(name: str, lines: Lines) -> Table:
             elif text.strip():
                 try:
                     value = msgspec.json.decode(text)
-                except (msgspec.MsgspecError, UnicodeError, RecursionError):
+                except UnicodeError:
+                    yield number, text.strip(), WRONG_ENCODING
+                except (msgspec.MsgspecError, RecursionError):
                     yield number, text.strip(), "bad JSON"
                 else:
                     is_object = isinstance(value, dict)
@@ -89,15 +97,17 @@ def _read_objects(name: str, lines: Lines) -> Table:
 
     # An optional field may first appear anywhere, so every object's names count.
     columns: dict[str, object] = {}
-    unusable = 0
-    for _, value, _ in objects():
+    problems = set()
+    for _, value, problem in objects():
         if isinstance(value, dict):
             columns.update(value)
         else:
-            unusable += 1
+            problems.add(problem)
         if len(columns) > MAX_COLUMNS:
             break
-    if unusable and not columns:
+    if WRONG_ENCODING in problems and not columns:
+        raise FreshrankError(f"{name} is in another encoding: set --encoding")
+    if problems and not columns:
         raise FreshrankError(f"{name}: expected one JSON object on each line, or one array of objects")
 
     def rows() -> Iterator[Row]:

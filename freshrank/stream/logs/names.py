@@ -22,17 +22,17 @@ def words(name: str) -> list[str]:
 
 
 _USERS = "user|customer|cust|visitor|member|client|account|reviewer|buyer|shopper|viewer|listener|reader"
-_ITEMS = "item|product|movie|video|article|book|track|song|content|post|game|listing|anime|recipe|business"
+_ITEMS = "item|product|movie|video|article|book|track|song|content|game|listing|anime|recipe|business"
 _ID = "(id|no|number|key|code|uuid)"
 
 # A field's patterns, best first. Two columns that match the same pattern are ambiguous.
 PATTERNS = {
-    "user": (f"user{_ID}?|uid", f"({_USERS}){_ID}", _USERS, "username|distinctid|userpseudoid", "sessionid"),
-    "item": (f"item{_ID}?|iid", f"({_ITEMS}|stock){_ID}|sku(id)?|asin|isbn", f"{_ITEMS}|parentasin"),
+    "user": (f"user|uid|({_USERS}){_ID}", _USERS, "username|distinctid|userpseudoid", "sessionid"),
+    "item": (f"item|iid|({_ITEMS}|stock){_ID}|postid|sku(id)?|asin|isbn", f"{_ITEMS}|parentasin"),
     "action": ("action(type|name)?|event(type|name)|(behaviou?r|interaction|activity)type",
                "event|behaviou?r|interaction|activity"),
     "time": ("(event|unix|epoch)?(timestamp|ts|datetime|time)(s|ms|us|ns|millis|micros|utc)?|epoch",
-             "(event)?date|(created|occurred)(at)?|when|day"),
+             "(event)?date|(created|occurred)(at)?|when"),
     "id": ("event(id|uuid)", "id"),
     "request": ("request(id)?",),
     "context": ("context",),
