@@ -1,0 +1,134 @@
+"""Every setting, with its default. Keywords and flags win over `FRESHRANK_*`, then `freshrank.toml`."""
+
+import difflib
+import tomllib
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from freshrank.events import FreshrankError
+
+DAY = 86_400.0
+MAX_HISTORY = 16_384
+Source = Literal["mind", "covisits", "trending", "repeats"]
+
+
+def _shape(default: Any, description: str, **limits: Any) -> Any:
+    """A setting that shapes the weights. It is stored with them and cannot change afterwards."""
+    return Field(default, description=description, json_schema_extra={"shape": True}, **limits)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FRESHRANK_", toml_file="freshrank.toml", extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    # The ranker
+    ranker: str = _shape("eta-transact", "The ranking model")
+    dim: int = _shape(16, "Width of the ranker's embeddings", ge=2, le=512)
+    short_history: int = _shape(16, "Latest actions, which the ranker reads in full", ge=1, le=512)
+    long_history: int = _shape(1024, "Earlier actions, which the ranker searches", ge=0, le=MAX_HISTORY)
+    top_k: int = _shape(16, "Actions that the search keeps for each candidate", ge=1, le=512)
+    bits: int = _shape(64, "Bits in a ranker fingerprint", ge=64, le=1024, multiple_of=64)
+    attention_heads: int = _shape(2, "Heads of target attention; they divide dim", ge=1, le=64)
+    transact_layers: int = _shape(1, "Transformer layers in TransAct", ge=1, le=8)
+    transact_columns: int = _shape(2, "Latest columns that TransAct outputs", ge=1, le=512)
+    hidden: int = _shape(64, "Width of the ranker's dense layers", ge=4, le=2048)
+    time_mask: float = Field(0, ge=0, description="TransAct trains blind to up to this many recent seconds")
+
+    # The matcher
+    matcher_dim: int = _shape(64, "Width of MIND's vectors", ge=2, le=512)
+    matcher_history: int = _shape(32, "Latest actions that MIND reads", ge=1, le=512)
+    matcher_bits: int = _shape(256, "Bits in an index fingerprint", ge=64, le=1024, multiple_of=64)
+    interests: int = _shape(4, "Most interests that MIND finds in a history", ge=1, le=16)
+    sources: frozenset[Source] = Field(
+        frozenset({"mind", "covisits", "trending", "repeats"}),
+        description='Where candidates come from; ["mind"] alone also orders them by MIND alone',
+    )
+
+    # Answers
+    candidates: int = Field(100, ge=1, le=10_000, description="Matches that recommend ranks, or k if more")
+    exploration: float = Field(0.02, ge=0, le=1, description="Share of recommended places given to new items")
+    action_weights: dict[str, float] = Field(
+        {"hide": -3.0}, description="What each action adds to an engagement's worth of 1, in recommend"
+    )
+
+    # Learning
+    batch_size: int = Field(128, ge=1, le=8192, description="Events in a training step")
+    learning_rate: float = Field(0.002, gt=0, description="Adam's rate for dense weights")
+    label_weights: dict[str, dict[str, NonNegativeFloat]] = Field(
+        {"hide": {"engaged": 2.0}}, description="Action → head → weight of that head's loss when it happens"
+    )
+    user_weight: str | None = Field(None, description="A profile attribute that weighs the user's examples")
+    join_window: float = Field(600, ge=0, description="Seconds that an impression waits for outcomes")
+    max_pending: int = Field(200_000, ge=1, description="Impressions that may wait; the oldest close early")
+    max_lateness: float = Field(
+        7 * DAY, ge=0, description="Seconds late past which an event is not trained on"
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="Seed of all random choices")
+    threads: int = Field(1, ge=1, le=256, description="Threads for torch and FAISS")
+
+    # Storage
+    max_items: int = Field(2_000_000, ge=1024, description="Item rows; the least recently used go")
+    max_users: int = Field(2_000_000, ge=1024, description="Learned user rows; histories stay on disk")
+    max_tokens: int = Field(500_000, ge=1024, description="Rows for attribute, profile and context values")
+    max_triggers: int = Field(50_000, ge=1024, description="Items and cohorts that keep co-visitation counts")
+    dedupe_window: float = Field(30 * DAY, ge=0, description="Seconds for which an event's id is remembered")
+    snapshots: str | None = Field(None, description="Path or fsspec URL; by default in the data folder")
+    keep_snapshots: int = Field(5, ge=2, description="Snapshots kept for rollback")
+    checkpoint_events: int = Field(100_000, ge=1, description="Events between checkpoints")
+    checkpoint_interval: float = Field(300, gt=0, description="Most seconds between a server's checkpoints")
+    publish_interval: float = Field(1, gt=0, description="Seconds between a server's deltas")
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> "Settings":
+        if self.dim % self.attention_heads:
+            raise ValueError(f"attention_heads ({self.attention_heads}) must divide dim ({self.dim})")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+    def shape(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, f in Settings.model_fields.items() if f.json_schema_extra}
+
+    def shaped_like(self, stored: dict[str, Any]) -> "Settings":
+        """These settings with the shape of a stored model. Asking for another shape is a mistake."""
+        for name in sorted(self.model_fields_set & stored.keys()):
+            if getattr(self, name) != stored[name]:
+                raise FreshrankError(
+                    f"the stored model has {name}={stored[name]}, not {getattr(self, name)}: "
+                    "drop that setting, or learn into another data folder"
+                )
+        return self.model_copy(update=stored)
+
+
+def load_settings(**given: Any) -> Settings:
+    """Settings from all sources, or a one-line error that names the first bad one."""
+    try:
+        return Settings(**given)
+    except (SettingsError, tomllib.TOMLDecodeError) as error:
+        raise FreshrankError(f"cannot read the settings: {error}") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] != "extra_forbidden":
+            raise FreshrankError(f"bad setting {name}".strip() + f": {problem['msg']}") from None
+        near = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        hint = f"; did you mean {near[0]}?" if near else ""
+        raise FreshrankError(f"unknown setting {name}{hint}") from None

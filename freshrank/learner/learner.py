@@ -1,0 +1,230 @@
+"""The learner: records in, deltas and checkpoints out. A transport feeds it and carries its deltas."""
+
+import logging
+import time
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec import Struct, structs
+
+from freshrank.config import Settings
+from freshrank.events import SKIP, Deletion, FreshrankError, Item
+from freshrank.learner.guard import Guard
+from freshrank.learner.intake import Arrival, Intake, Totals
+from freshrank.learner.join import Lesson, Showing
+from freshrank.learner.match_training import RecentItems
+from freshrank.learner.metrics import Progress
+from freshrank.learner.model import Model, by_section
+from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
+from freshrank.learner.trainer import Trainer
+from freshrank.state.ids import action_code, stable_id
+from freshrank.state.store import Store, named
+from freshrank.state.table import Values
+
+log = logging.getLogger(__name__)
+
+# A version is its epoch times this, plus a count. Each start opens an epoch, so none is ever reused.
+EPOCH = 1_000_000_000
+_CHECKPOINT, _LAST_EPOCH, _ITEM, _DELETED = map(named, ("checkpoint", "epoch", "item/", "deleted/"))
+_ITEMS_AT_ONCE = 512
+
+
+class Checkpoint(Struct):
+    version: int
+    position: dict[str, int]
+    totals: Totals
+    showings: list[Showing]
+
+
+class Learner:
+    """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date."""
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        torch.set_num_threads(settings.threads)
+        self.snapshots = Snapshots(settings.snapshots or str(folder / "snapshots"))
+        self._store = Store(folder / "learner")
+        try:
+            self._open(settings)
+        except BaseException:
+            self._store.close()
+            raise
+
+    def _open(self, settings: Settings) -> None:
+        saved = self._store.read(_CHECKPOINT, Checkpoint) or Checkpoint(0, {}, Totals(), [])
+        if not saved.version and (self.snapshots.latest() or 0) > EPOCH:
+            raise FreshrankError(
+                "the snapshots belong to another learner's data folder: move them or use that one"
+            )
+        snapshot = self.snapshots.read(saved.version) if saved.version else None
+        self.settings = settings.shaped_like(snapshot.shape) if snapshot else settings
+        self.position, self.totals = saved.position, saved.totals
+        self._intake = Intake(self.settings, self._store, self.totals, saved.showings)
+        self.progress, self._guard, self._recent = Progress(), Guard(), RecentItems()
+        self._own: dict[str, Values] = {
+            "progress": self.progress, "guard": self._guard, "recent": self._recent, "clock": self._intake.clock
+        }  # fmt: skip
+        self._use(snapshot)
+        self._saved_version, self._saved_at, self._unsaved = saved.version, time.monotonic(), 0
+        self._epoch = (self._store.read(_LAST_EPOCH, int) or 0) + 1 if snapshot else 1
+        self._store.write(_LAST_EPOCH, self._epoch)
+        if snapshot:
+            for name, arrays in by_section(snapshot.arrays).items():
+                if name in self._own:
+                    self._own[name].load(arrays)
+            self._store.commit()
+            self.snapshots.announce(snapshot.version, self.settings.keep_snapshots)
+        else:
+            self.model.version = EPOCH
+            self.checkpoint()
+
+    @property
+    def batch_size(self) -> int:
+        """Records that the next `learn` should get: few at first, so that a new system answers at once."""
+        return min(self.settings.batch_size, max(1, self.totals.events // 8))
+
+    def put_items(self, items: Sequence[Item]) -> None:
+        for item in items:
+            self._store.write(_ITEM + item.item.encode(), item)
+        self._put_in_model(items)
+        self._unsaved += len(items)
+
+    def learn(self, arrivals: Sequence[Arrival]) -> None:
+        """Score and train on one batch."""
+        lessons = self._intake.take(arrivals)
+        for record, _ in arrivals:
+            if isinstance(record, Deletion):
+                self._store.write(_DELETED + str(stable_id(record.user)).encode(), stable_id(record.user))
+                self.model.forget_user(stable_id(record.user))
+        self._teach(lessons)
+        self._unsaved += len(arrivals)
+
+    def close_windows(self, now: float) -> None:
+        """Teach the impressions that have waited out their window. Call it only with no record unread."""
+        lessons = self._intake.close_windows(now)
+        self._teach(lessons)
+        self._unsaved += len(lessons)
+
+    def publish(self) -> Delta | None:
+        """What changed since the last delta, if anything. Weights are held back while they have collapsed."""
+        arrays = self.model.changes(weights=not self._guard.collapsed)
+        if not arrays:
+            return None
+        base, self.model.version = self.model.version, max(self.model.version, self._epoch * EPOCH) + 1
+        return Delta(self.model.version, base, arrays)
+
+    def checkpoint_due(self, by_time: bool) -> bool:
+        waited = by_time and time.monotonic() - self._saved_at >= self.settings.checkpoint_interval
+        return self._unsaved >= (1 if waited else self.settings.checkpoint_events)
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self._unsaved > 0
+
+    def checkpoint(self) -> None:
+        """Call it right after `publish`. If `model.version` changes here, servers must load the snapshot.
+
+        The order: the snapshot's file; then one commit of histories, pending showings, position and the
+        snapshot's version; then the pointer that workers follow. A crash before the commit leaves the
+        last checkpoint whole, and the next start mends the pointer.
+        """
+        if self._guard.collapsed:
+            log.warning("the metrics have collapsed: going back to the weights of %d", self._saved_version)
+            self.totals.reverts += 1
+            self._go_back(self._saved_version)
+        version = self.model.version
+        if version != self._saved_version:
+            own = {f"{name}/{key}": a for name, part in self._own.items() for key, a in part.dump().items()}
+            self.snapshots.write(
+                Snapshot(version, self.settings.shape(), self.position, self.model.dump() | own)
+            )
+        self._intake.users.save()
+        self._store.write(
+            _CHECKPOINT, Checkpoint(version, self.position, self.totals, self._intake.join.showings())
+        )
+        self._store.commit()
+        self.snapshots.announce(version, self.settings.keep_snapshots)
+        self._saved_version, self._saved_at, self._unsaved = version, time.monotonic(), 0
+
+    def rollback(self, version: int | None = None) -> int:
+        """Serve an earlier snapshot's model, by default the one before the latest; returns which.
+
+        Histories, the catalog and deletions stay as they are, and the events since are not learned again.
+        """
+        kept = self.snapshots.versions()
+        if version is None and len(kept) < 2:
+            raise FreshrankError("there is no earlier snapshot to go back to")
+        if version is not None and version not in kept:
+            raise FreshrankError(f"no snapshot has version {version}; there are {', '.join(map(str, kept))}")
+        version = kept[-2] if version is None else version
+        self._go_back(version)
+        self.checkpoint()
+        return version
+
+    def status(self) -> dict[str, Any]:
+        totals = structs.asdict(self.totals)
+        del totals["last_negative"]
+        return totals | self.progress.summary() | {
+            "model_version": self.model.version,
+            "pending": self._intake.join.waiting,
+            "sampled_negatives": self._intake.lacks_negatives,
+            "weights_held": self._guard.collapsed,
+        }  # fmt: skip
+
+    def close(self) -> None:
+        """What came after the last checkpoint is dropped, to be read from the log again."""
+        self._store.close()
+
+    def _use(self, snapshot: Snapshot | None) -> None:
+        self.model = Model(self.settings)
+        if snapshot:
+            self.model.load(snapshot.arrays, snapshot.version)
+        self._trainer = Trainer(self.model, self.progress, self._recent)
+
+    def _go_back(self, version: int) -> None:
+        following = max(self.model.version, self._epoch * EPOCH) + 1
+        self._use(self.snapshots.read(version))
+        items = self._store.read_all(_ITEM, Item)
+        while some := list(islice(items, 16 * _ITEMS_AT_ONCE)):
+            self._put_in_model(some)
+        for user in self._store.read_all(_DELETED, int):
+            self.model.forget_user(user)
+        self.model.changes()  # the snapshot that follows carries them
+        self.model.version = following
+        self._guard.start_over(self.progress)
+
+    def _put_in_model(self, items: Sequence[Item]) -> None:
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            self.model.next_turn()
+            self.model.put_items(items[start : start + _ITEMS_AT_ONCE])
+
+    def _teach(self, lessons: list[Lesson]) -> None:
+        most = self.settings.batch_size * 3 // 2
+        for start in range(0, len(lessons), most):
+            batch = lessons[start : start + most]
+            self._admit(batch)
+            queries = [self._intake.query(lesson.showing) for lesson in batch]
+            self.totals.skipped_steps += not self._trainer.step(batch, queries, self._intake.lacks_negatives)
+            self.totals.examples += sum(lesson.labelled for lesson in batch)
+            self._guard.check(self.progress)
+
+    def _admit(self, lessons: list[Lesson]) -> None:
+        """Give a row to every id in the lessons, and mark those that have one as used."""
+        model, showings = self.model, [lesson.showing for lesson in lessons]
+        model.next_turn()
+        names = list(dict.fromkeys(showing.item for showing in showings))
+        ids = np.array([stable_id(name) for name in names])
+        rows = model.items.find(ids)
+        model.admit("items", ids[rows > 0])
+        tokens = model.tokens.keys[model.catalog["tokens"][rows]].ravel().tolist()
+        model.admit("tokens", np.array(tokens + [token for showing in showings for token in showing.tokens]))
+        if unknown := [names[i] for i in np.flatnonzero(rows == 0)]:
+            model.put_items(
+                [self._store.read(_ITEM + name.encode(), Item) or Item(name, {}) for name in unknown]
+            )
+        model.admit("users", np.array([stable_id(showing.user) for showing in showings]))
+        actions = {SKIP, *(action for showing in showings for action in showing.actions)}
+        model.admit("actions", np.array([action_code(action) for action in actions]))

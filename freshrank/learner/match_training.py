@@ -1,0 +1,85 @@
+"""Trains matching on what users chose: MIND by sampled softmax, and the blender on a drawn slate."""
+
+import numpy as np
+import torch
+
+from freshrank.learner.model import Model
+from freshrank.models.inputs import Candidates, Requests
+from freshrank.state.table import Values
+from freshrank.tune import T
+
+SLATE = T("slate", 32)
+_NEGATIVES = T("m_neg", 256)
+_LEFT_OUT = -1e4
+
+
+class RecentItems(Values):
+    """The item rows of the latest examples: the popular half of MIND's negatives is drawn from them."""
+
+    def __init__(self) -> None:
+        super().__init__(rows=np.zeros(8192, np.int32))
+
+    def add(self, rows: np.ndarray) -> None:
+        self["rows"][:] = np.r_[self["rows"], rows][-len(self["rows"]) :]
+
+    def draw(
+        self, targets: np.ndarray, catalog_size: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, ...]:
+        """Negatives, then the log of the chance of drawing each target and each negative."""
+        recent = np.sort(self["rows"])
+        recent = recent[np.searchsorted(recent, 1) : np.searchsorted(recent, catalog_size)]
+        popular = random.choice(recent, _NEGATIVES // 2 if len(recent) else 0)
+        negatives = np.r_[popular, random.integers(1, catalog_size, _NEGATIVES // 2)].astype(np.int32)
+
+        def log_chance(rows: np.ndarray) -> np.ndarray:
+            copies = np.searchsorted(recent, rows, "right") - np.searchsorted(recent, rows)
+            return np.log(copies / max(1, len(recent)) + 1 / catalog_size).astype(np.float32)
+
+        return negatives, log_chance(targets), log_chance(negatives)
+
+
+def slate_draws(picks: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """[requests, SLATE]: one number from each equal part of [0, 1) for a pick, and −1 for the rest."""
+    draws = (np.arange(SLATE) + random.random((len(picks), SLATE))) / SLATE
+    return np.where(picks[:, None], draws, -1.0)
+
+
+def train_mind(
+    model: Model,
+    recent: RecentItems,
+    requests: Requests,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    random: np.random.Generator,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The interests, as scored before any step, and the loss."""
+    negatives, of_targets, of_negatives = recent.draw(targets, model.items.size, random)
+    offsets = np.empty((len(targets), 1 + len(negatives)), np.float32)
+    offsets[:, 0], offsets[:, 1:] = -of_targets, -of_negatives
+    # An item that the user just acted on shares its vector with the query, so it cannot be pushed away.
+    own = np.c_[targets, requests.items[:, : model.matcher.length]]
+    offsets[:, 1:][(own[:, :, None] == negatives).any(axis=1)] = _LEFT_OUT
+    interests = model.matcher(requests)
+    return interests.detach(), model.matcher.loss(interests, targets, negatives, offsets) @ torch.from_numpy(
+        weights
+    )
+
+
+def train_blender(
+    model: Model, interests: torch.Tensor, slate: Candidates, weights: np.ndarray
+) -> tuple[np.ndarray, torch.Tensor]:
+    """The slate's logits and the loss. The chosen item is in column 0, and the rest were drawn by the prior.
+
+    The blender's output is added to the log prior, and the logQ correction subtracts that again.
+    """
+    with torch.no_grad():
+        affinity = model.matcher.affinity(interests, slate.items)
+    logits = model.blender(slate, affinity) + torch.from_numpy(rivals_only(slate.items))
+    return logits.detach().numpy(), -logits.log_softmax(1)[:, 0] @ torch.from_numpy(weights)
+
+
+def rivals_only(items: np.ndarray) -> np.ndarray:
+    """Added to logits [requests, candidates], it leaves out padding and copies of the item in column 0."""
+    left_out = (items == items[:, :1]) | (items == 0)
+    left_out[:, 0] = False
+    return left_out * np.float32(_LEFT_OUT)

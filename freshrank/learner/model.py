@@ -1,0 +1,131 @@
+"""Everything that is learned across users. The learner changes its copy; a worker's follows by deltas."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from freshrank.config import Settings
+from freshrank.events import FreshrankError, Item
+from freshrank.models.blender import Blender
+from freshrank.models.embedding import Embedding
+from freshrank.models.inputs import Sizes
+from freshrank.models.mind import Mind
+from freshrank.models.ranker import RANKERS, Ranker
+from freshrank.state.catalog import ITEM_TOKENS, Catalog
+from freshrank.state.counters import Counters
+from freshrank.state.covisits import Covisits
+from freshrank.state.ids import stable_id
+from freshrank.state.table import Arrays, Section
+from freshrank.state.tokens import token_ids
+from freshrank.state.vocabulary import Vocabulary
+
+MAX_ACTIONS = 64
+
+
+def padded(lists: Sequence[Sequence[int]], width: int) -> np.ndarray:
+    """Lists of ids as one array, padded with 0."""
+    array = np.zeros((len(lists), width), np.int64)
+    for line, ids in zip(array, lists, strict=True):
+        if ids:
+            line[: len(ids)] = ids
+    return array
+
+
+class Model:
+    def __init__(self, settings: Settings) -> None:
+        if settings.ranker not in RANKERS:
+            raise FreshrankError(f"unknown ranker {settings.ranker}; choose from {', '.join(RANKERS)}")
+        self.settings, self.version = settings, 0
+        self.items, self.users = Vocabulary(settings.max_items), Vocabulary(settings.max_users)
+        self.tokens, self.actions = Vocabulary(settings.max_tokens), Vocabulary(MAX_ACTIONS)
+        self.catalog, self.counters, self.covisits = Catalog(), Counters(), Covisits(settings.max_triggers)
+        sizes, random = Sizes(**settings.shape()), np.random.default_rng(settings.seed)
+        self.matcher, self.blender, self.ranker = Mind(sizes, random), Blender(random), Ranker(sizes, random)
+
+        self._spaces = {
+            "items": self.items,
+            "users": self.users,
+            "tokens": self.tokens,
+            "actions": self.actions,
+        }
+        self._counts: dict[str, Section] = {
+            **self._spaces,
+            "catalog": self.catalog,
+            "counters.items": self.counters.items,
+            "counters.overall": self.counters.overall,
+            "covisits.vocabulary": self.covisits.vocabulary,
+            "covisits.triggers": self.covisits.triggers,
+            "covisits.cells": self.covisits.cells,
+        }
+        self._weights: dict[str, Section] = {}
+        self._embeddings: dict[str, list[Embedding]] = defaultdict(list)
+        self._embeddings["tokens"] += [self.matcher.items.centres, self.ranker.items.centres]
+        for name, network in ("matcher", self.matcher), ("blender", self.blender), ("ranker", self.ranker):
+            self._weights |= {f"{name}.{part}": section for part, section in network.sections().items()}
+            for embedding in network.embeddings.values():
+                self._embeddings[embedding.space].append(embedding)
+        for space, vocabulary in self._spaces.items():
+            vocabulary.on_drop += [embedding.reset for embedding in self._embeddings[space]]
+        self.items.on_drop += [self.catalog.erase, self.counters.forget, self.covisits.forget_items]
+        self.tokens.on_drop.append(self.catalog.forget_tokens)
+
+    def next_turn(self) -> None:
+        for vocabulary in self._spaces.values():
+            vocabulary.next_turn()
+
+    def admit(self, space: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ids' rows, and the new ones among them, which get starting vectors."""
+        rows, new = self._spaces[space].admit(ids)
+        if len(new):
+            random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[new[0]]))])
+            for embedding in self._embeddings[space]:
+                embedding.start(new, random)
+        return rows, new
+
+    def put_items(self, items: Sequence[Item]) -> None:
+        entries = list({item.item: item for item in items}.values())
+        described = [token_ids("item", item.attributes, ITEM_TOKENS) for item in entries]
+        tokens, _ = self.admit("tokens", padded(described, ITEM_TOKENS))
+        rows, new = self.admit("items", np.array([stable_id(item.item) for item in entries], np.int64))
+        placed = np.flatnonzero(rows)
+        hidden = np.array([entries[i].hidden for i in placed], bool)
+        self.catalog.describe(rows[placed], [entries[i].item for i in placed], tokens[placed], hidden)
+        self.counters.start(new)
+        for embedding in self.matcher.items, self.ranker.items:
+            embedding.start_from(new, self.catalog["tokens"][new])
+
+    def forget_user(self, user: int) -> None:
+        rows = self.users.find(np.array([user]))
+        if rows[0]:
+            self.users.drop(rows)
+
+    def changes(self, weights: bool = True) -> Arrays:
+        """What changed since the last call. Weights that are left out stay due."""
+        sections = self._counts | self._weights if weights else self._counts
+        return {
+            f"{name}/{key}": a for name, section in sections.items() for key, a in section.changes().items()
+        }
+
+    def dump(self) -> Arrays:
+        sections = self._counts | self._weights
+        return {f"{name}/{key}": a for name, section in sections.items() for key, a in section.dump().items()}
+
+    def load(self, arrays: Arrays, version: int) -> None:
+        """Take in a delta, or, into a new model, a snapshot."""
+        sections = self._counts | self._weights
+        for name, part in by_section(arrays).items():
+            if name in sections:
+                sections[name].load(part)
+        for space, vocabulary in self._spaces.items():
+            for embedding in self._embeddings[space]:
+                embedding.grow(vocabulary.size)
+        self.version = version
+
+
+def by_section(arrays: Arrays) -> dict[str, Arrays]:
+    sections: dict[str, Arrays] = defaultdict(dict)
+    for path, array in arrays.items():
+        name, key = path.split("/")
+        sections[name][key] = array
+    return sections

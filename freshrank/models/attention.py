@@ -1,0 +1,126 @@
+"""Multi-head target attention: the candidate is the query, and actions are the keys and values."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import nn
+
+from freshrank.models.network import Linear
+
+
+class TargetAttention(nn.Module):
+    """Keys and values are projected once per action, however many candidates there are."""
+
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, (dim // heads) ** -0.5
+        self.query, self.key, self.value = (Linear(dim, dim, bias=False) for _ in range(3))
+
+    def over_all(
+        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
+    ) -> torch.Tensor:
+        """[requests, candidates, dim] over [requests, actions, dim] → [requests, candidates, dim]"""
+        queries, keys, values = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [requests, heads, …, dim / heads]
+            for x in (self.query(candidates) * self.scale, self.key(actions), self.value(actions))
+        )
+        mask = present[:, None, :, None]
+        logits = (keys @ queries.transpose(2, 3)).masked_fill(~mask, -1e9)
+        weights = logits.softmax(2) * mask  # [requests, heads, actions, candidates]
+        return (values.transpose(2, 3) @ weights).flatten(1, 2).transpose(1, 2)
+
+    def over_chosen(
+        self, candidates: torch.Tensor, actions: torch.Tensor, chosen: np.ndarray
+    ) -> torch.Tensor:
+        """Each candidate over its own `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 ends a list."""
+        queries = (self.query(candidates) * self.scale).flatten(0, 1)
+        chosen = chosen.reshape(len(queries), -1)
+        attended = _Attend.apply(queries, self.key(actions), self.value(actions), chosen, self.heads)
+        return attended.view_as(candidates)
+
+
+class _Attend(torch.autograd.Function):
+    """Gathers, attends and sums in one pass, so that no [candidates, k, dim] tensor is ever made."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        queries: torch.Tensor,
+        keys: torch.Tensor,
+        values: torch.Tensor,
+        chosen: np.ndarray,
+        heads: int,
+    ) -> torch.Tensor:
+        q, k, v = (
+            x.detach().numpy().reshape(len(x), heads, x.shape[1] // heads) for x in (queries, keys, values)
+        )
+        weights = torch.from_numpy(_scores(q, k, chosen, -1e9)).softmax(-1).numpy()
+        context.saved = q, k, v, chosen, weights
+        return torch.from_numpy(_mix(weights, v, chosen)).flatten(1)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        q, k, v, chosen, weights = context.saved
+        gradient = gradients[0].contiguous().numpy().reshape(q.shape)
+        by_weight = _scores(gradient, v, chosen, 0.0)
+        by_logit = weights * (by_weight - (weights * by_weight).sum(-1, keepdims=True))
+        found = (
+            _mix(by_logit, k, chosen),
+            _spread(by_logit, q, chosen, len(k)),
+            _spread(weights, gradient, chosen, len(v)),
+        )
+        return *(torch.from_numpy(x).flatten(1) for x in found), None, None
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _scores(queries: np.ndarray, table: np.ndarray, chosen: np.ndarray, padding: float) -> np.ndarray:
+    """[n, heads, k]: each query's products with its chosen rows."""
+    count, heads, width = queries.shape
+    scores = np.full((count, heads, chosen.shape[1]), padding, np.float32)
+    for i in range(count):
+        for j in range(chosen.shape[1]):
+            if chosen[i, j] < 0:
+                break
+            row = np.uint64(chosen[i, j])
+            for head in range(heads):
+                total = np.float32(0)
+                for d in range(width):
+                    total += queries[i, head, d] * table[row, head, d]
+                scores[i, head, j] = total
+    return scores
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _mix(weights: np.ndarray, table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """[n, heads, width]: the weighted sum of each list's rows."""
+    _, heads, width = table.shape
+    mixed = np.zeros((len(chosen), heads, width), np.float32)
+    for i in range(len(chosen)):
+        for j in range(chosen.shape[1]):
+            if chosen[i, j] < 0:
+                break
+            row = np.uint64(chosen[i, j])
+            for head in range(heads):
+                weight = weights[i, head, j]
+                for d in range(width):
+                    mixed[i, head, d] += weight * table[row, head, d]
+    return mixed
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _spread(weights: np.ndarray, vectors: np.ndarray, chosen: np.ndarray, rows: int) -> np.ndarray:
+    """[rows, heads, width]: the transpose of `_mix`."""
+    _, heads, width = vectors.shape
+    table = np.zeros((rows, heads, width), np.float32)
+    for i in range(len(chosen)):
+        for j in range(chosen.shape[1]):
+            if chosen[i, j] < 0:
+                break
+            row = np.uint64(chosen[i, j])
+            for head in range(heads):
+                weight = weights[i, head, j]
+                for d in range(width):
+                    table[row, head, d] += weight * vectors[i, head, d]
+    return table

@@ -1,0 +1,178 @@
+"""Embedding tables that grow, and whose optimizer touches only the rows that a step used."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from numba import njit
+
+from freshrank.retrieval.simhash import random_planes, simhash
+from freshrank.state.table import Arrays, Table
+
+Space = Literal["items", "users", "tokens", "actions", "fixed"]
+# Adagrad's sum fades a little at each use of a row, so that a busy row never stops learning.
+_KEEP = 0.998
+
+
+class Embedding(Table):
+    """Vectors for the rows of one `space`, trained by row-wise Adagrad. Row 0 stays zero.
+
+    New rows are drawn with deviation `spread`. Gradients smaller than about `calm` move a row less
+    than the full `rate`; they come from losses summed over examples, so batch size does not matter.
+    """
+
+    def __init__(
+        self, space: Space, dim: int, rate: float, spread: float = 0.0, calm: float = 0.1, **more: tuple
+    ) -> None:
+        super().__init__(vector=(np.float32, dim), train_squares=(np.float32,), **more)
+        self.space, self.dim, self.rate, self.spread, self.calm = space, dim, rate, spread, calm
+        self._used: list[tuple[np.ndarray, torch.Tensor]] = []
+        self._slots = np.zeros(1, np.int32)
+
+    def __call__(self, rows: np.ndarray) -> torch.Tensor:
+        """[...] → [..., dim]"""
+        return self.bag(rows[..., None])
+
+    def bag(self, rows: np.ndarray) -> torch.Tensor:
+        """[..., members] → [..., dim]: the members' sum over the root of their number."""
+        flat = np.ascontiguousarray(rows, np.int32).reshape(-1, rows.shape[-1])
+        vectors = torch.from_numpy(_gather(self["vector"], flat).reshape(*rows.shape[:-1], self.dim))
+        if torch.is_grad_enabled():
+            self._used.append((flat, vectors.requires_grad_()))
+        return vectors
+
+    def start(self, rows: np.ndarray, random: np.random.Generator) -> None:
+        self.reset(rows)
+        if self.spread:
+            self["vector"][rows] = self.spread * random.standard_normal((len(rows), self.dim), np.float32)
+
+    def gradients(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows used since the last call, and the summed gradient of each."""
+        used = [(rows, v.grad.numpy().reshape(-1, self.dim)) for rows, v in self._used if v.grad is not None]
+        self._used = []
+        if len(self._slots) < self.size:
+            self._slots = np.zeros(2 * self.size, np.int32)
+        room = min(self.size, sum(rows.size for rows, _ in used))
+        found, sums, count = np.empty(room, np.int32), np.empty((room, self.dim), np.float32), 0
+        for rows, gradient in used:
+            count = _scatter(self._slots, rows, np.ascontiguousarray(gradient), found, sums, count)
+        self._slots[found[:count]] = 0
+        return found[:count].copy(), sums[:count]
+
+    def descend(self, rows: np.ndarray, gradients: np.ndarray) -> None:
+        _adagrad(self["vector"], self["train_squares"], rows, gradients, self.rate, self.calm**2)
+        self.touch(rows)
+
+
+class ItemEmbedding(Embedding):
+    """Item vectors with their fingerprints. A new item starts among the items that share its tokens."""
+
+    def __init__(self, dim: int, bits: int, rate: float, spread: float, calm: float) -> None:
+        super().__init__("items", dim, rate, spread, calm, fingerprint=(np.uint64, bits // 64))
+        self.planes = random_planes(dim, bits, seed=bits + dim)
+        self.centres = Embedding("tokens", dim, 0.0, spread)
+        self._stale: list[np.ndarray] = []
+
+    def start_from(self, rows: np.ndarray, tokens: np.ndarray) -> None:
+        """Move rows that were just started to their `tokens` [rows, tokens]."""
+        members = np.maximum(1, np.count_nonzero(tokens, axis=1, keepdims=True))
+        centres = _gather(self.centres["vector"], tokens) / np.sqrt(members)
+        self["vector"][rows] = np.where(tokens[:, :1] > 0, 0.5, 1.0) * self["vector"][rows] + centres
+        self.touch(rows)
+
+    def pull_centres(self, rows: np.ndarray, tokens: np.ndarray) -> None:
+        """Let each token's centre follow the items that carry it."""
+        _pull(self.centres["vector"], self["vector"], rows, tokens)
+
+    def touch(self, rows: np.ndarray) -> None:
+        super().touch(rows)
+        self._stale.append(rows)
+
+    def fingerprints(self) -> np.ndarray:
+        """Every row's fingerprint, after hashing the rows that changed."""
+        if self._stale:
+            rows, self._stale = np.unique(np.concatenate(self._stale)), []
+            self["fingerprint"][rows] = simhash(self["vector"][rows], self.planes)
+        return self["fingerprint"]
+
+    def changes(self) -> Arrays:
+        self.fingerprints()
+        return super().changes()
+
+    def dump(self) -> Arrays:
+        self.fingerprints()
+        return super().dump() | {"planes": self.planes, "train_centres": self.centres.dump()["vector"]}
+
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        if "planes" in arrays:
+            self.planes = arrays["planes"].copy()
+        if "train_centres" in arrays:
+            self.centres.load({"vector": arrays["train_centres"]})
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _bag_scale(members: np.ndarray) -> np.float32:
+    count = 0
+    for row in members:
+        count += row != 0
+    return np.float32(1 / np.sqrt(count)) if count > 1 else np.float32(1)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    bags = np.zeros((len(rows), vectors.shape[1]), np.float32)
+    for i in range(len(rows)):
+        scale = _bag_scale(rows[i])
+        for row in rows[i]:
+            if row != 0:
+                for d in range(vectors.shape[1]):
+                    bags[i, d] += scale * vectors[row, d]
+    return bags
+
+
+@njit(cache=True, nogil=True)
+def _scatter(
+    slots: np.ndarray, rows: np.ndarray, gradient: np.ndarray, found: np.ndarray, sums: np.ndarray, count: int
+) -> int:
+    for i in range(len(rows)):
+        scale = _bag_scale(rows[i])
+        for row in rows[i]:
+            if row != 0:
+                if slots[row] == 0:
+                    found[count] = row
+                    sums[count] = 0
+                    count += 1
+                    slots[row] = count
+                slot = np.uint64(slots[row] - 1)
+                for d in range(gradient.shape[1]):
+                    sums[slot, d] += scale * gradient[i, d]
+    return count
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _adagrad(
+    vectors: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    rate: float,
+    floor: float,
+) -> None:
+    for i, row in enumerate(rows):
+        square = np.float32(0)
+        for d in range(gradients.shape[1]):
+            square += gradients[i, d] * gradients[i, d]
+        squares[row] = _KEEP * squares[row] + square
+        step = np.float32(rate / np.sqrt(squares[row] + floor))
+        for d in range(gradients.shape[1]):
+            vectors[row, d] -= step * gradients[i, d]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _pull(centres: np.ndarray, vectors: np.ndarray, rows: np.ndarray, tokens: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for token in tokens[i]:
+            if token != 0:
+                for d in range(vectors.shape[1]):
+                    centres[token, d] += np.float32(0.02) * (vectors[row, d] - centres[token, d])

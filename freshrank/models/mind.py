@@ -1,0 +1,96 @@
+"""MIND: a history's actions are routed to a few interests, and each interest is a query for items."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import normalize
+
+from freshrank.models.embedding import Embedding, ItemEmbedding
+from freshrank.models.inputs import TIME_BUCKETS, Requests, Sizes
+from freshrank.models.network import Linear, Network
+from freshrank.tune import T
+
+_ROUNDS = 3
+# Scores are cosines, because a fingerprint keeps only a vector's direction. This makes them logits.
+SHARPNESS = T("m_sharp", 10.0)
+
+
+class Mind(Network):
+    def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
+        super().__init__()
+        dim, self.length, self.most = sizes.matcher_dim, sizes.matcher_history, sizes.interests
+        self.items = ItemEmbedding(
+            dim, sizes.matcher_bits, T("m_rate", 0.3), T("m_spread", 0.3) / dim**0.5, T("m_calm", 1.0)
+        )
+        self.tokens = Embedding("tokens", dim, T("mt_rate", 0.1), calm=1.0)
+        # How much an action counts, as a logarithm: by its type, its age and its place.
+        self.actions = Embedding("actions", 1, 0.1, calm=1.0)
+        self.ages = Embedding("fixed", 1, 0.1, calm=1.0)
+        self.ages.grow(TIME_BUCKETS)
+        self.places = nn.Parameter(-torch.arange(1.0, self.length + 1).log())
+        self.bilinear = Linear(dim, dim, 0.0, bias=False)  # added to the identity
+        self.widen, self.narrow = Linear(2 * dim, dim), Linear(dim, dim, 0.1)
+        # Drawn once and stored with the weights, so that an answer repeats.
+        starting = T("m_logit", 1.0) * np.random.default_rng(0).standard_normal(
+            (self.most, self.length), np.float32
+        )
+        self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
+        self.seal(random)
+
+    def forward(self, requests: Requests) -> torch.Tensor:
+        """Unit interests [requests, interests, dim]. A short history repeats its first in the spare places."""
+        items, actions, buckets, present = requests.latest(self.length)
+        behaviours = self.vectors(items)
+        behaviours = behaviours + T("m_bil", 0.3) * self.bilinear(behaviours)  # [requests, actions, dim]
+        counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
+        counts = (counts * torch.from_numpy(present))[:, None]  # [requests, 1, actions]
+
+        wanted = np.clip(np.log2(np.maximum(requests.lengths, 1)).astype(int), 1, self.most)
+        spare = torch.from_numpy(np.arange(self.most) >= wanted[:, None])[..., None]
+        with torch.no_grad():
+            logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
+            for _ in range(_ROUNDS - 1):
+                capsules = _squash((logits.softmax(1) * counts) @ behaviours)
+                logits = logits + T("m_route", 1.0) * capsules @ behaviours.transpose(1, 2)
+        capsules = _squash((logits.softmax(1) * counts) @ behaviours)
+
+        profile = self.tokens.bag(requests.tokens)[:, None].expand_as(capsules)
+        interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
+        return normalize(torch.where(spare, interests[:, :1], interests), dim=-1, eps=1e-3)
+
+    def vectors(self, items: np.ndarray) -> torch.Tensor:
+        return normalize(self.items(items), dim=-1, eps=1e-3)
+
+    def affinity(self, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
+        """[requests, candidates]: each candidate's cosine with its nearest interest."""
+        return (interests @ self.vectors(items).transpose(1, 2)).amax(1)
+
+    def loss(
+        self, interests: torch.Tensor, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray
+    ) -> torch.Tensor:
+        """Each request's sampled-softmax loss against shared `negatives`.
+
+        `offsets` [requests, 1 + negatives] is added to the logits: −log Q, or −∞ to leave one out.
+        """
+        target = self.vectors(targets)[:, None]
+        if T("m_max", 0):
+            cosines = torch.cat(
+                [
+                    (interests * target).sum(-1).amax(1, keepdim=True),
+                    (interests @ self.vectors(negatives).T).amax(1),
+                ],
+                1,
+            )
+        else:
+            # Label-aware attention: the interests nearest to the target answer for it.
+            attention = (T("m_power", 10.0) * (interests * target).sum(-1, keepdim=True).detach()).softmax(1)
+            user = normalize((attention * interests).sum(1), dim=-1, eps=1e-3)
+            cosines = torch.cat(
+                [(user * target[:, 0]).sum(-1, keepdim=True), user @ self.vectors(negatives).T], 1
+            )
+        return -(SHARPNESS * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
+
+
+def _squash(vectors: torch.Tensor) -> torch.Tensor:
+    square = vectors.square().sum(-1, keepdim=True)
+    return vectors * ((square + 1e-9).sqrt() / (1 + square))

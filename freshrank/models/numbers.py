@@ -1,0 +1,172 @@
+"""The numeric features of a request and of its candidates, each scaled to about ±1."""
+
+import numpy as np
+from numba import njit
+
+from freshrank.models import tally as columns
+from freshrank.models.tally import SESSION_SECONDS, Counts, Scratch, overall_rate
+from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
+
+REQUEST_NUMBERS, CANDIDATE_NUMBERS = 24, 44
+USUAL_RATE, _POPULARITY, _NOVELTY, _MEAN_SURPRISE = range(4)  # places among a request's numbers
+_TASTE_DEPTH = 256
+_FADES = np.array([0.5, 0.85, 0.97, 0.997])
+_LONGEST_AGE = 3e7
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _log(value: float) -> np.float32:
+    return np.log(np.float32(value))
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _log_age(seconds: float) -> float:
+    return _log(1 + min(seconds, _LONGEST_AGE)) / 6 - 1
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def of_request(
+    counts: Counts,
+    scratch: Scratch,
+    items: np.ndarray,
+    engaged: np.ndarray,
+    ages: np.ndarray,
+    same_context: np.ndarray,
+    surprise: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    usual, length = overall_rate(counts.overall, -1), len(items)
+    seen, born, lines, tally = counts.items, counts.born, scratch.lines, scratch.tally
+    for span, fade in enumerate(_FADES):
+        weight, total, won, surprised = 1.0, 0.0, 0.0, 0.0
+        for place in range(len(surprise)):
+            total, won = total + weight, won + weight * engaged[place]
+            surprised += weight * surprise[place]
+            weight *= fade
+            if weight < 0.01:
+                break
+        out[4 + span] = 3 * (won - usual * total) / (total + span + 0.5)
+        out[8 + span] = 3 * surprised / (total + span + 0.5)
+    out[USUAL_RATE], out[_MEAN_SURPRISE] = usual + (out[6] + out[7]) / 6, out[11] / 3
+
+    alike = alike_won = alike_surprise = session = session_surprise = repeats = 0.0
+    for place in range(len(surprise)):
+        if same_context[place]:
+            alike, alike_won = alike + 1, alike_won + engaged[place]
+            alike_surprise += surprise[place]
+        if ages[place] < SESSION_SECONDS:
+            session, session_surprise = session + 1, session_surprise + surprise[place]
+        line = lines[items[place]]
+        repeats += tally[line, columns.OWN_ENGAGED] + tally[line, columns.OWN_SKIPPED] > 1
+    out[12], out[13] = 3 * (alike_won - usual * alike) / (alike + 2), 3 * alike_surprise / (alike + 2)
+    out[14], out[15] = _log(1 + alike) / 3, _log(1 + length) / 3 - 1
+    out[16], out[17] = _log(1 + session) / 2, 3 * session_surprise / (session + 2)
+    out[18] = 2 * repeats / (len(surprise) + 5)
+    out[19] = _log_age(ages[0] if length else _LONGEST_AGE)
+    out[20] = _log_age(ages[min(4, length - 1)] if length else _LONGEST_AGE)
+    out[21], out[22] = length == 0, 4 * (overall_rate(counts.overall, 0) - usual)
+    out[23] = 2 * (engaged[0] - usual) if length else 0
+
+    popularity = novelty = total = 0.0
+    for place in range(min(length, 24)):
+        weight = 0.88**place
+        popularity += weight * _log(seen[items[place], SHOWN, -1] + 0.5)
+        novelty += weight * _log(100 + counts.step - born[items[place]] if items[place] else 100)
+        total += weight
+    out[_POPULARITY] = popularity / total / 3 - 1 if length else 0
+    out[_NOVELTY] = novelty / total / 3 - 3 if length else 0
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def add_tastes(
+    counts: Counts,
+    tastes: np.ndarray,
+    items: np.ndarray,
+    engaged: np.ndarray,
+    surprise: np.ndarray,
+    mean: float,
+) -> None:
+    """Per token: its recent share of actions, its showings, its engagements and its summed surprise."""
+    recent, tokens = 0.2, counts.tokens
+    for place in range(min(_TASTE_DEPTH, len(items))):
+        for token in tokens[items[place]]:
+            if token != 0:
+                tastes[token, 0] += recent
+                tastes[token, 1] += 1
+                tastes[token, 2] += engaged[place]
+                tastes[token, 3] += surprise[place] - mean
+        recent *= 0.8
+
+
+@njit(cache=True, nogil=True)
+def clear_tastes(counts: Counts, tastes: np.ndarray, items: np.ndarray) -> None:
+    tokens = counts.tokens
+    for row in items[:_TASTE_DEPTH]:
+        for token in tokens[row]:
+            if token != 0:
+                tastes[token, :] = 0
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def of_candidates(
+    counts: Counts,
+    scratch: Scratch,
+    rows: np.ndarray,
+    log_priors: np.ndarray,
+    ages: np.ndarray,
+    request: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    lines, _, tally, tastes = scratch
+    seen, stamps, born, tokens, step = counts.items, counts.stamps, counts.born, counts.tokens, counts.step
+    usual, depth = overall_rate(counts.overall, -1), min(_TASTE_DEPTH, len(ages)) + 3
+    for c, row in enumerate(rows):
+        out, line = numbers[c], lines[row]
+        out[0] = log_priors[c] / 2 + 3.5
+        idle = step - stamps[row] if row else 0.0
+        for span in range(SPANS):
+            fade = np.exp(np.float32(-0.693 * min(60.0, idle / HALF_LIVES[span])))
+            shown, won = seen[row, SHOWN, span] * fade, seen[row, WON, span] * fade
+            out[1 + span] = _log(seen[row, HITS, span] * fade + 0.1) / 2.5 + 0.3 - 0.3 * span
+            out[5 + span] = _log(shown + 0.1) / 2.5 + 0.3 - 0.3 * span
+            out[9 + span] = 5 * (won - usual * shown) / (shown + 5)
+        lift = seen[row, LIFT, -1] * fade
+        out[13], out[14] = 5 * lift / (shown + 3), 7 * lift / (shown + 15)
+        out[15] = _log(100 + (step - born[row] if row else 0)) / 3 - 3
+        out[16] = _log(30 + idle) / 3 - 2
+        out[17] = abs(_log(shown + 0.5) / 3 - 1 - request[_POPULARITY]) * 2 if len(ages) else 0
+        out[18] = abs(out[15] - request[_NOVELTY]) * 2 if len(ages) else 0
+        out[19] = shown == 0
+
+        for column in range(columns.COHORT_ANY + 1):
+            out[20 + column] = _log(1 + 3000 * abs(tally[line, column])) / 2
+        taste = tally[line, columns.BY_TASTE]
+        out[20 + columns.BY_TASTE] *= np.sign(taste)
+        out[30] = 2 * taste / (tally[line, columns.BY_LONG_ENGAGED] + 2 * abs(taste) + 0.001)
+
+        place = int(tally[line, columns.OWN_PLACE])
+        out[31], out[32] = (
+            _log(1 + tally[line, columns.OWN_ENGAGED]),
+            _log(1 + tally[line, columns.OWN_SKIPPED]),
+        )
+        if place:
+            out[33], out[34], out[35] = 1, 2 - _log(place) / 3, _log_age(ages[place - 1])
+            out[36] = ages[place - 1] < SESSION_SECONDS
+
+        # The first token, which is the category where there is one; then the mean over all.
+        members = 0
+        for token in tokens[row]:
+            if token != 0:
+                recent, shown = np.sqrt(tastes[token, 0]), tastes[token, 1]
+                share, liking = np.sqrt(tastes[token, 2] / depth), tastes[token, 3] / (shown + 4)
+                if members == 0:
+                    out[37], out[38], out[39], out[40] = (
+                        2 * recent,
+                        3 * share,
+                        6 * liking,
+                        _log(1 + shown) / 3,
+                    )
+                out[41], out[42], out[43] = out[41] + 2 * recent, out[42] + 3 * share, out[43] + 6 * liking
+                members += 1
+        for column in range(41, 44):
+            out[column] /= max(1, members)

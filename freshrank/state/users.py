@@ -1,0 +1,105 @@
+"""Everything known about single users. The learner and the workers run this same code."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from enum import Enum
+
+from freshrank.events import Deletion, Event, Profile, UserRecord
+from freshrank.state.dedupe import SeenIds
+from freshrank.state.history import History
+from freshrank.state.ids import action_code, context_code, stable_id
+from freshrank.state.store import Store
+
+# The cache is measured in actions of 32 bytes; a user's objects weigh about 24 more.
+_CACHED_ACTIONS = 3_000_000
+_USER_WEIGHT = 24
+
+
+class Outcome(Enum):
+    STORED = "stored"
+    REPEATED = "repeated"
+    DELETED = "before the user's deletion"
+
+
+class Users:
+    """Histories, profiles and tombstones, under keys that start with the user's partition.
+
+    With `keep_events`, whole events are stored too, for `events` to return.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        dedupe_window: float,
+        keep_events: bool = False,
+        partition_of: Callable[[str], int] = lambda user: 0,
+    ) -> None:
+        self._store, self._keep_events, self._partition_of = store, keep_events, partition_of
+        self._seen = SeenIds(store, dedupe_window)
+        self._cache: OrderedDict[str, History] = OrderedDict()
+        self._unsaved: set[str] = set()
+        self._weight = 0
+
+    def get(self, user: str) -> History:
+        """The user's history and header; empty for a stranger."""
+        history = self._cache.get(user)
+        if history is not None:
+            self._cache.move_to_end(user)
+            return history
+        self._shrink()
+        partition = self._partition_of(user).to_bytes(2, "big")
+        history = History(self._store, partition + b"u" + stable_id(user).to_bytes(8, "big", signed=True))
+        self._cache[user] = history
+        self._weight += history.header.length + _USER_WEIGHT
+        return history
+
+    def apply(self, record: UserRecord, arrival: float) -> Outcome:
+        """`arrival` is the wall-clock time at which the record entered the system."""
+        history = self.get(record.user)
+        header = history.header
+        if isinstance(record, Event):
+            if header.deleted_at is not None and record.time <= header.deleted_at:
+                return Outcome.DELETED
+            if record.id is not None and not self._seen.add(history.key[:2], record.user, record.id, arrival):
+                return Outcome.REPEATED
+            action, context = action_code(record.action), context_code(record.context)
+            serial = history.add(record.time, stable_id(record.item), action, context)
+            self._weight += 1
+            if self._keep_events:
+                self._store.write(_event_key(history, serial), record)
+            self._forget(history, history.trim())
+        elif isinstance(record, Profile):
+            header.profile = record.attributes
+        elif isinstance(record, Deletion):
+            header.profile, header.deleted_at = None, max(record.time, header.deleted_at or record.time)
+            self._forget(history, history.clear())
+        self._unsaved.add(record.user)
+        return Outcome.STORED
+
+    def events(self, user: str) -> list[Event]:
+        history = self.get(user)
+        return [self._store.read(_event_key(history, n), Event) for n in history.actions["serial"].tolist()]
+
+    def save(self) -> None:
+        """Hand all changes to the store; call it before each commit."""
+        for user in self._unsaved:
+            self._cache[user].save()
+        self._unsaved.clear()
+
+    def _forget(self, history: History, serials: list[int]) -> None:
+        self._weight -= len(serials)
+        if self._keep_events:
+            for serial in serials:
+                self._store.delete(_event_key(history, serial))
+
+    def _shrink(self) -> None:
+        while self._weight > _CACHED_ACTIONS:
+            user, history = self._cache.popitem(last=False)
+            self._weight -= history.header.length + _USER_WEIGHT
+            if user in self._unsaved:
+                self._unsaved.remove(user)
+                history.save()
+
+
+def _event_key(history: History, serial: int) -> bytes:
+    return history.key + b"e" + serial.to_bytes(6, "big")
