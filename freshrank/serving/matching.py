@@ -69,7 +69,7 @@ class Matcher:
         queries = simhash(np.unique(interests[0].numpy(), axis=0), mind.items.planes)
         # Barred items take places in the index's answer, so it is asked for as many more as their share.
         fetched = max(_LEAST_FETCHED, _OVER_FETCH * k) * len(allowed) // max(1, np.count_nonzero(allowed))
-        rows = self.index.search(queries, fetched)
+        rows = self.index.search(queries, int(fetched))
         rows = rows[allowed[rows]]
         if len(rows) <= k:
             return rows
