@@ -2,9 +2,10 @@
 
 import difflib
 import tomllib
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
+from pydantic import Field, NonNegativeFloat, SecretStr, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -86,6 +87,15 @@ class Settings(BaseSettings):
     checkpoint_events: int = Field(100_000, ge=1, description="Events between checkpoints")
     checkpoint_interval: float = Field(300, gt=0, description="Most seconds between a server's checkpoints")
     publish_interval: float = Field(1, gt=0, description="Seconds between a server's deltas")
+
+    # Servers
+    data_dir: Path = Field(Path("freshrank-data"), description="The folder where a command keeps its state")
+    host: str = Field("127.0.0.1", description="Address to listen on; any but loopback needs an API key")
+    port: int = Field(8000, ge=0, le=65_535, description="Port to listen on; 0 takes a free one")
+    api_key: SecretStr | None = Field(None, description="The key that HTTP requests must carry")
+    api_key_file: Path | None = Field(None, description="File with the key; a server creates it if absent")
+    max_queries: int = Field(128, ge=1, description="HTTP queries in progress; one more gets a 429")
+    max_writes: int = Field(32, ge=1, description="HTTP writes in progress; one more gets a 429")
 
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> "Settings":

@@ -99,6 +99,13 @@ class Engine:
         """Counts of events, and the progressive metrics."""
         return self._embedded.status()
 
+    def ready(self) -> bool:
+        """An engine can answer from the moment it is open."""
+        return self._open
+
+    def owner(self, user: str) -> None:
+        """No other process owns any of an engine's users."""
+
     def flush(self) -> None:
         """Train on the events short of a batch, close the join windows that have passed, and serve that.
 

@@ -1,14 +1,13 @@
 """The flags shared by every command that reads logs, and what such a command says about them."""
 
-import functools
 import inspect
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from freshrank.cli.flags import Command, expand
+from freshrank.cli.output import note
 from freshrank.events import FreshrankError
 from freshrank.stream.logs.options import LogOptions
 
@@ -78,26 +77,9 @@ def _log_options(
     )
 
 
-def reads_logs(command: Callable[..., Any]) -> Callable[..., Any]:
+def reads_logs(command: Command) -> Command:
     """Replaces the command's parameter of type `LogOptions`, whatever its name, with the log flags."""
-    hints = get_type_hints(command, include_extras=True)
-    target = next(name for name, hint in hints.items() if hint is LogOptions)
-    flags = inspect.signature(_log_options).parameters
-    own = [
-        parameter.replace(annotation=hints.get(name, parameter.annotation))
-        for name, parameter in inspect.signature(command).parameters.items()
-        if name != target
-    ]
-
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> Any:
-        options = _log_options(**{name: values.pop(name) for name in flags})
-        return command(**values, **{target: options})
-
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *flags.values())]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+    return expand(command, LogOptions, [*inspect.signature(_log_options).parameters.values()], _log_options)
 
 
 def report_log(summary: "Summary") -> None:
@@ -106,10 +88,8 @@ def report_log(summary: "Summary") -> None:
     for file, fields in summary.columns.items():
         files.setdefault("; ".join(f"{field} = {name}" for field, name in fields.items()), []).append(file)
     for mapping, (first, *rest) in files.items():
-        print(f"{first}{f' and {len(rest):,} more' if rest else ''}: {mapping}", file=sys.stderr)
+        note(f"{first}{f' and {len(rest):,} more' if rest else ''}: {mapping}")
     if summary.rejected:
-        print(
-            f"Rejected rows: {sum(summary.rejected.values()):,}, in {summary.rejects_file}", file=sys.stderr
-        )
+        note(f"Rejected rows: {sum(summary.rejected.values()):,}, in {summary.rejects_file}")
     for warning in summary.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        note(f"Warning: {warning}")

@@ -1,11 +1,8 @@
 """`freshrank validate`: reads logs and reports what they hold."""
 
-import json
-from typing import Annotated
-
-import typer
-
+from freshrank.cli.flags import AsJson
 from freshrank.cli.log_options import LogPaths, reads_logs, report_log
+from freshrank.cli.output import print_facts, print_json
 from freshrank.stream.logs.options import LogOptions
 
 
@@ -13,7 +10,7 @@ from freshrank.stream.logs.options import LogOptions
 def validate(
     logs: LogPaths,
     options: LogOptions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Read logs and report what they hold, without training on them."""
     from freshrank.stream.logs.reader import open_log
@@ -23,7 +20,7 @@ def validate(
     report_log(summary)
     facts = summary.as_json()
     if as_json:
-        print(json.dumps(facts))
+        print_json(facts)
         return
     lines = {
         "Events": f"{summary.events:,}",
@@ -31,13 +28,8 @@ def validate(
         "Items": f"{summary.items:,} ({summary.catalog_items:,} catalog entries)",
         "Time span": f"{facts['first_time']} to {facts['last_time']}",
         "Outlying times": f"{summary.outlying_times:,}",
-        "Actions": _counts(summary.actions),
-        "History lengths": _counts(summary.history_lengths),
-        "Rejected": _counts(summary.rejected) or "none",
+        "Actions": summary.actions,
+        "History lengths": summary.history_lengths,
+        "Rejected": summary.rejected,
     }
-    for label, text in lines.items():
-        print(f"{label:<17}{text}")
-
-
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    print_facts(lines)

@@ -1,0 +1,7 @@
+"""The commands that need Kafka."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """Adds them to the application."""

@@ -1,0 +1,35 @@
+"""`freshrank serve`: the embedded server."""
+
+import socket
+import threading
+from typing import TYPE_CHECKING
+
+from freshrank.cli.settings_options import with_settings
+from freshrank.cli.warm_up import warm_up
+from freshrank.config import Settings
+
+if TYPE_CHECKING:
+    from freshrank.engine import Engine
+
+
+@with_settings("data_dir", "port", "host", "api_key_file")
+def serve(settings: Settings) -> None:
+    """Serve the HTTP API and learn from what it receives, in one process."""
+    from freshrank.serving.http.server import bind
+
+    with bind(settings) as listener:
+        from freshrank.engine import Engine
+
+        with Engine(settings.data_dir, settings) as engine:
+            serve_engine(engine, listener)
+
+
+def serve_engine(engine: "Engine", listener: socket.socket) -> None:
+    from freshrank.serving.http import server
+
+    def flush_on_a_timer(stop: threading.Event) -> None:
+        while not stop.wait(engine.settings.publish_interval):
+            engine.flush()
+
+    warm_up(engine.settings.shape())
+    server.serve(engine, engine.settings, listener, flush_on_a_timer)

@@ -1,0 +1,31 @@
+"""Compiles or loads the numeric kernels before a server takes its first request."""
+
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+from freshrank.cli.output import note
+
+
+def warm_up(shape: Mapping[str, Any]) -> None:
+    """Learns and answers on a throw-away engine with the given `Settings.shape()`."""
+    from freshrank.compare.shop import Shop, simulate
+    from freshrank.engine import Engine
+    from freshrank.events import Event, Item
+
+    note("Warming up; the first time, this compiles kernels for about a minute")
+    records = [record for part in simulate(Shop(users=2, items=60, events=100)) for record in part]
+    events = [record for record in records if isinstance(record, Event)]
+    user, item = events[-1].user, events[-1].item
+    with (
+        tempfile.TemporaryDirectory(prefix="freshrank-warm-up-") as folder,
+        # Left unset, `snapshots` could come from the environment and name the real ones.
+        Engine(folder, snapshots=None, **shape) as engine,
+    ):
+        engine.put_items(record for record in records if isinstance(record, Item))
+        engine.ingest(events)
+        engine.flush()
+        engine.match(user)
+        engine.rank(user, [item])
+        engine.recommend(user)
+        engine.recommend("a stranger")

@@ -1,0 +1,12 @@
+"""The API's paths, as both its server and its callers write them."""
+
+from urllib.parse import quote
+
+
+def history_path(user: str) -> str:
+    """Dots are escaped too, or a client would resolve the user `..` as a folder.
+
+    >>> history_path("../a b")
+    '/v1/users/%2E%2E%2Fa%20b/history'
+    """
+    return f"/v1/users/{quote(user, safe='').replace('.', '%2E')}/history"

@@ -1,0 +1,102 @@
+"""Runs the HTTP API until a signal, or the failure of the work that goes on beside it."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import uvicorn
+
+from freshrank.config import Settings
+from freshrank.events import FreshrankError
+from freshrank.serving.http.access import api_key, is_loopback
+from freshrank.serving.http.app import create_app
+from freshrank.serving.service import Service
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 20
+# Longer than clients keep an idle connection, so that none is closed just as it is reused.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def bind(settings: Settings) -> socket.socket:
+    """A socket for `serve`. Call it before slow work, so that a taken port or missing key fails at once."""
+    key = api_key(settings, create=True)
+    with _as_mistake(settings):
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            settings.host or "0.0.0.0", settings.port, type=socket.SOCK_STREAM
+        )[0]
+        if key is None and not is_loopback(str(address[0])):
+            raise FreshrankError(
+                f"listening on {address[0]} needs an API key: set FRESHRANK_API_KEY or --api-key-file FILE"
+            )
+        # asyncio turns off Nagle's delay only on sockets that name their protocol.
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(
+    service: Service,
+    settings: Settings,
+    listener: socket.socket,
+    background: Callable[[threading.Event], object] = threading.Event.wait,
+) -> None:
+    """Serve until SIGTERM or SIGINT, finish the requests in progress, and return. Call it in the main thread.
+
+    `background(stop)` runs in a thread, and must return once `stop` is set, which follows the last request.
+    If it ends sooner the server stops, and its error is raised here. Both signals are ignored from then
+    on, so that the caller can close the service in peace.
+    """
+    config = uvicorn.Config(
+        create_app(service, settings, api_key(settings)),
+        http="httptools",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server, stop = uvicorn.Server(config), threading.Event()
+
+    def stop_serving(*_: object) -> None:
+        server.should_exit = True
+
+    # uvicorn raises the signal again once it has drained, which must not end the process.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, stop_serving)
+    with _as_mistake(settings):
+        listener.listen(config.backlog)
+    with listener, ThreadPoolExecutor(1, "background") as thread:
+        work = thread.submit(background, stop)
+        work.add_done_callback(stop_serving)
+        log.info("Serving on %s", url_of(listener))
+        try:
+            server.run([listener])
+        finally:
+            stop.set()
+    work.result()
+
+
+@contextmanager
+def _as_mistake(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise FreshrankError(
+            f"cannot listen on {settings.host}:{settings.port}: {cause}; choose another --port or --host"
+        ) from None

@@ -1,0 +1,35 @@
+"""What the HTTP API serves: the embedded `Engine`, or a Kafka worker."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from freshrank.events import Event
+from freshrank.serving.answers import Answer, Question, Receipt
+
+
+class Service(Protocol):
+    """Called from several threads at once. Any method but `ready` may block, or raise `Unavailable`.
+
+    A write takes unchecked records and returns once those that it accepts are durable.
+    """
+
+    def ingest(self, events: Iterable[object]) -> Receipt: ...
+
+    def put_items(self, items: Iterable[object]) -> Receipt: ...
+
+    def put_users(self, users: Iterable[object]) -> Receipt: ...
+
+    def delete_user(self, user: str) -> None: ...
+
+    def answer(self, question: Question) -> Answer: ...
+
+    def history(self, user: str) -> list[Event]: ...
+
+    def status(self) -> dict[str, Any]:
+        """Figures by name. Each number becomes a metric, as does `rejected` (reason → count)."""
+
+    def ready(self) -> bool:
+        """Whether queries can be answered. It runs on the event loop, so it must not block."""
+
+    def owner(self, user: str) -> str | None:
+        """The base URL of the other worker that holds this user's history, or None if it is held here."""
