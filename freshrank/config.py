@@ -97,6 +97,26 @@ class Settings(BaseSettings):
     max_queries: int = Field(128, ge=1, description="HTTP queries in progress; one more gets a 429")
     max_writes: int = Field(32, ge=1, description="HTTP writes in progress; one more gets a 429")
 
+    # Kafka
+    brokers: str = Field("127.0.0.1:9092", description="Kafka's HOST:PORT, or several with commas")
+    topic_prefix: str = Field(
+        "freshrank", pattern=r"^[\w.-]{1,200}$", description="Starts the names of topics and groups"
+    )
+    partitions: int = Field(6, ge=1, le=4096, description="Of the events topic, when it is created")
+    replication: int | None = Field(None, ge=1, description="Of new topics; by default the broker's")
+    skip_gaps: bool = Field(False, description="Go on when Kafka has dropped messages that were not read")
+    kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = Field(
+        "plaintext", description="Kafka's security protocol"
+    )
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="How Kafka checks the password"
+    )
+    sasl_username: str | None = Field(None, description="The user that Kafka knows")
+    sasl_password: SecretStr | None = Field(None, description="That user's password")
+    kafka_ca_file: str | None = Field(None, description="PEM certificates to trust; by default the system's")
+    kafka_cert_file: str | None = Field(None, description="A PEM client certificate for Kafka")
+    kafka_key_file: str | None = Field(None, description="That certificate's PEM key, not encrypted")
+
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> "Settings":
         if self.dim % self.attention_heads:
