@@ -12,8 +12,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def expand(command: Command, kind: type, flags: Sequence[inspect.Parameter], build: Command) -> Command:
-    """Replaces the command's parameter of type `kind` with `flags`, from whose values `build` makes it."""
+    """Replaces the command's parameter of type `kind` with `flags`, from whose values `build` makes it.
+
+    A parameter of the command's own wins over a flag of the same name.
+    """
     hints = get_type_hints(command, include_extras=True)
+    flags = [flag for flag in flags if flag.name not in hints]
     target = next(name for name, hint in hints.items() if hint is kind)
     own = [
         parameter.replace(annotation=hints.get(name, parameter.annotation))

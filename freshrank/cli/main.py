@@ -9,8 +9,13 @@ from typing import Annotated
 import typer
 
 from freshrank.cli import kafka
+from freshrank.cli.ask import match, rank, recommend
+from freshrank.cli.demo import demo
 from freshrank.cli.output import note
+from freshrank.cli.rollback import rollback
+from freshrank.cli.run import run
 from freshrank.cli.serve import serve
+from freshrank.cli.status import status
 from freshrank.cli.validate import validate
 from freshrank.events import FreshrankError
 
@@ -30,7 +35,7 @@ def _root(
         print(context.get_help())
 
 
-for _command in serve, validate:
+for _command in demo, run, serve, validate, match, rank, recommend, status, rollback:
     app.command()(_command)
 kafka.register(app)
 

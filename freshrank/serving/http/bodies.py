@@ -12,6 +12,7 @@ from starlette.responses import Response
 from freshrank.events import Invalid
 from freshrank.serving.answers import Kind, Question, parse_question
 from freshrank.serving.http.errors import Refusal
+from freshrank.serving.http.paths import QUERY_FIELDS
 
 MAX_WRITE_BYTES = 16 * 2**20
 MAX_QUERY_BYTES = 4 * 2**20
@@ -19,8 +20,6 @@ MAX_BATCH = 10_000
 MAX_NESTING = 32
 BODY_SECONDS = 30
 
-_FINDING = ("user", "k", "exclude_seen", "time", "context")
-_FIELDS = {"match": _FINDING, "recommend": _FINDING, "rank": ("user", "items", "time", "context")}
 _TOO_DEEP = "nested too deeply", f"the limit is {MAX_NESTING} levels"
 
 
@@ -29,7 +28,8 @@ def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = 
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    chunks, size, declared = [], 0, int(request.headers.get("content-length", 0))
+    chunks: list[bytes] = []
+    size, declared = 0, int(request.headers.get("content-length", 0))
     if request.headers.get("content-encoding", "identity") != "identity":
         raise Refusal(415, "encoded body", "send it uncompressed")
     try:
@@ -55,7 +55,7 @@ def decode_batch(body: bytes) -> list[object]:
 
 
 def decode_question(kind: Kind, body: bytes) -> Question:
-    fields, known = _decode(body), _FIELDS[kind]
+    fields, known = _decode(body), QUERY_FIELDS[kind]
     if not isinstance(fields, dict):
         raise Invalid("not an object", f"{kind} takes a JSON object with {', '.join(known)}")
     for name, value in fields.items():
@@ -73,7 +73,7 @@ def _decode(body: bytes) -> Any:
         raise Invalid(*_TOO_DEEP) from None
     except ValueError as error:
         raise Invalid("bad JSON", str(error)) from None
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_NESTING + 1):
         level = [
             inner

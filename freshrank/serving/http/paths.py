@@ -1,6 +1,9 @@
-"""The API's paths, as both its server and its callers write them."""
+"""The API's paths and fields, as both its server and its callers write them."""
 
 from urllib.parse import quote
+
+_FINDING = ("user", "k", "exclude_seen", "time", "context")
+QUERY_FIELDS = {"match": _FINDING, "recommend": _FINDING, "rank": ("user", "items", "time", "context")}
 
 
 def history_path(user: str) -> str:
