@@ -1,0 +1,157 @@
+"""A worker's share of the events topic, which it applies to its users' histories."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from freshrank.events import Invalid
+from freshrank.learner.intake import Arrival
+from freshrank.serving.worker import Worker
+from freshrank.state.store import named
+from freshrank.state.users import Outcome
+from freshrank.stream.kafka.cluster import PATIENCE, Cluster, Place
+from freshrank.stream.kafka.messages import dead_letter, moved, read_record
+from freshrank.stream.kafka.owners import GROUP
+from freshrank.stream.kafka.reader import Reader, partitions
+from freshrank.stream.kafka.sender import Letter, Sender, Written, locate
+
+log = logging.getLogger(__name__)
+
+_IDENTITY = named("topic")
+_POLL_SECONDS = 0.2
+_REPEATS_KEPT = 100_000
+_MEMBERSHIP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    # The least that a broker allows by default. It is how long a dead worker's users go unserved.
+    "session.timeout.ms": 6000,
+    "heartbeat.interval.ms": 500,
+    "enable.auto.commit": True,
+    "enable.auto.offset.store": False,
+    "auto.commit.interval.ms": 1000,
+}
+
+
+class Histories:
+    """`step` is for one thread. The rest is for any, and sees only what has been applied."""
+
+    def __init__(self, cluster: Cluster, worker: Worker, sender: Sender, url: str) -> None:
+        self._cluster, self._worker, self._sender = cluster, worker, sender
+        cluster.check_identity(worker.store.read(_IDENTITY, dict[str, int]) or cluster.identity(), "worker")
+        worker.commit({_IDENTITY: msgspec.msgpack.encode(cluster.identity())}, sync=True)
+        self._reader = Reader(cluster, _MEMBERSHIP | {"group.id": cluster.name(GROUP), "client.id": url})
+        self._reader.consumer.subscribe([cluster.events], self._assign, self._revoke)
+        # The group's offsets only tell how far any worker has come. Reading resumes from the store's.
+        self._furthest: dict[Place, int] = {}
+        self._repeats: OrderedDict[Written, None] = OrderedDict()
+        self._changed = threading.Condition()
+        self._applied: dict[Place, int] = {}
+        self.joined, self.lag = False, 0
+        self.catching_up: frozenset[int] = frozenset()
+
+    @property
+    def owned(self) -> list[int]:
+        return sorted(place.partition for place in self._applied)
+
+    @property
+    def skipped(self) -> int:
+        return self._reader.skipped
+
+    def step(self, stop: threading.Event) -> None:
+        if messages := self._reader.read(_POLL_SECONDS):
+            self._apply(messages, stop)
+        self.lag = self._reader.lag()
+        self._show()
+
+    def wait_to_serve(self, partition: int, seconds: float) -> bool:
+        """Whether the partition is this worker's and has been read to its end."""
+        place = Place(self._cluster.events, partition)
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: place in self._applied and partition not in self.catching_up, seconds
+            )
+
+    def wait_until_applied(self, written: Sequence[Written], seconds: float) -> int:
+        """Waits for those of the messages that are this worker's; returns how many were repeats."""
+        last = dict(sorted(written))
+        with self._changed:
+            self._changed.wait_for(
+                lambda: all(self._applied.get(place, offset + 1) > offset for place, offset in last.items()),
+                seconds,
+            )
+        return sum(one in self._repeats for one in written)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _apply(self, messages: list[Message], stop: threading.Event) -> None:
+        """The order: copies of misplaced records reach Kafka; then state and offsets land in one commit."""
+        arrivals: dict[Written, Arrival] = {}
+        letters: list[Letter] = []
+        ends: dict[Place, int] = {}
+        for message in messages:
+            place, offset = locate(message)
+            ends[place] = offset + 1
+            with suppress(Invalid):  # the learner counts it and writes its dead letter
+                arrival = read_record(message)
+                if self._cluster.partition_of(arrival[0].user) == place.partition:
+                    arrivals[place, offset] = arrival
+                elif offset >= self._furthest_in(place):
+                    letters.append(self._copy(arrival, message))
+        self._sender.insist(letters, stop)
+        for written, outcome in zip(arrivals, self._worker.apply(list(arrivals.values())), strict=True):
+            if outcome is not Outcome.STORED:
+                self._repeats[written] = None
+        while len(self._repeats) > _REPEATS_KEPT:
+            self._repeats.popitem(last=False)
+        # No sync: what a power cut takes is read from Kafka again.
+        self._worker.commit({_key(place): msgspec.msgpack.encode(end) for place, end in ends.items()}, False)
+        further = [TopicPartition(*at, end) for at, end in ends.items() if end > self._furthest_in(at)]
+        if further:
+            with suppress(KafkaException):  # the partition was revoked just now
+                self._reader.consumer.store_offsets(offsets=further)
+
+    def _copy(self, arrival: Arrival, message: Message) -> Letter:
+        try:
+            return moved(arrival[0], message, self._cluster)
+        except Invalid as error:
+            return dead_letter(message, error, self._cluster)
+
+    def _furthest_in(self, place: Place) -> int:
+        """Misplaced records before this offset were moved already, perhaps longer ago than ids are kept."""
+        if place not in self._furthest:
+            try:
+                self._furthest[place] = self._reader.consumer.committed(partitions([place]), PATIENCE)[
+                    0
+                ].offset
+            except KafkaException:
+                self._furthest[place] = 0
+        return self._furthest[place]
+
+    def _assign(self, _: Consumer, given: list[TopicPartition]) -> None:
+        places = [Place(one.topic, one.partition) for one in given]
+        self._reader.add({place: self._worker.store.read(_key(place), int) or 0 for place in places})
+        self._furthest.clear()
+        self._show()
+        self.joined = True
+        if given:
+            log.info("owns partitions %s", self.owned)
+
+    def _revoke(self, _: Consumer, taken: list[TopicPartition]) -> None:
+        """Their state stays, with its offsets, in case they come back."""
+        self._reader.remove([Place(one.topic, one.partition) for one in taken])
+        self._show()
+
+    def _show(self) -> None:
+        with self._changed:
+            self.catching_up = frozenset(place.partition for place in self._reader.catching_up)
+            self._applied = dict(self._reader.next)
+            self._changed.notify_all()
+
+
+def _key(place: Place) -> bytes:
+    return place.partition.to_bytes(2, "big") + b"offset"
