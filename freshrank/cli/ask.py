@@ -24,7 +24,7 @@ Pairs = Annotated[
     list[str] | None,
     typer.Option("--context", metavar="NAME=VALUE", help="The request's context; repeatable."),
 ]
-_asks = with_settings("data_dir", "api_key_file", hide_rest=True)
+_asks = with_settings("data_dir", "brokers", "api_key_file", hide_rest=True)
 
 
 @_asks
@@ -98,7 +98,8 @@ def _typed(text: str) -> Scalar:
 def _ask(invocation: typer.Context, settings: Settings, url: str | None, question: Question) -> Answer:
     source = choose_source(invocation, settings, "url", "brokers", "data_dir")
     if url and source == "url":
-        return connect(url, settings).answer(question)
+        with connect(url, settings) as server:
+            return server.answer(question)
     if source == "brokers":
         from freshrank.stream.kafka.asking import ask
 

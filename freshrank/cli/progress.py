@@ -58,6 +58,7 @@ def learning(total: int, status: Callable[[], Mapping[str, Any]]) -> Iterator[Ca
     note("Learning; the first time, this starts by compiling kernels for about a minute")
     with _held_signals() as caught, bar:
         yield advance
+        advance(0)
 
 
 @contextmanager

@@ -39,5 +39,6 @@ def serve_engine(engine: "Engine", listener: socket.socket) -> None:
         while not stop.wait(engine.settings.publish_interval):
             engine.flush()
 
-    warm_up(engine.settings.shape())
+    # torch has one thread count for the process, which a second engine would otherwise reset.
+    warm_up(engine.settings.shape() | {"threads": engine.settings.threads})
     server.serve(engine, engine.settings, listener, flush_on_a_timer)

@@ -1,5 +1,6 @@
 """Where a command finds a running or stored system: a data folder, a server or a Kafka cluster."""
 
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,11 +27,11 @@ def choose_source(context: typer.Context, settings: Settings, *sources: str) -> 
     return (flagged or present or [sources[-1]])[0]
 
 
-def connect(url: str, settings: Settings) -> "Client":
+def connect(url: str, settings: Settings) -> "closing[Client]":
     from freshrank.serving.client import Client
     from freshrank.serving.http.access import api_key
 
-    return Client(url, api_key(settings))
+    return closing(Client(url, api_key(settings)))
 
 
 def check_stored(settings: Settings, part: str) -> None:

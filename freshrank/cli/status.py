@@ -13,7 +13,8 @@ from freshrank.config import Settings
 def status(invocation: typer.Context, settings: Settings, as_json: AsJson = False, url: Url = None) -> None:
     """Show the counts and progressive metrics of a data folder or a server."""
     if url and choose_source(invocation, settings, "url", "data_dir") == "url":
-        figures = connect(url, settings).status()
+        with connect(url, settings) as server:
+            figures = server.status()
     else:
         with open_stored(settings) as engine:
             figures = engine.status()

@@ -7,8 +7,8 @@ from typing import Any
 from freshrank.cli.output import note
 
 
-def warm_up(shape: Mapping[str, Any]) -> None:
-    """Learns and answers on a throw-away engine with the given `Settings.shape()`."""
+def warm_up(settings: Mapping[str, Any]) -> None:
+    """Learns and answers on a throw-away engine with these settings, which hold at least the shape."""
     from freshrank.compare.shop import Shop, simulate
     from freshrank.engine import Engine
     from freshrank.events import Event, Item
@@ -20,7 +20,7 @@ def warm_up(shape: Mapping[str, Any]) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="freshrank-warm-up-") as folder,
         # Left unset, `snapshots` could come from the environment and name the real ones.
-        Engine(folder, snapshots=None, **shape) as engine,
+        Engine(folder, snapshots=None, **settings) as engine,
     ):
         engine.put_items(record for record in records if isinstance(record, Item))
         engine.ingest(events)

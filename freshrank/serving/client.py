@@ -19,8 +19,21 @@ class _Failure(msgspec.Struct):
 
 
 class Client:
+    """Keeps its connections open between calls. Safe to share between threads."""
+
     def __init__(self, url: str, key: str | None = None) -> None:
-        self._url, self._key = url.rstrip("/"), key
+        self._url = url
+        try:
+            base = httpx.URL(url)
+            base.host.encode("idna")
+        except (httpx.InvalidURL, UnicodeError):
+            base = httpx.URL()
+        if base.scheme not in ("http", "https") or not base.host:
+            raise FreshrankError(f"bad URL {url}: expected one like http://localhost:8000")
+        # A proxy's loopback is not this machine's.
+        self._http = httpx.Client(
+            base_url=base, headers=key_headers(key), timeout=_TIMEOUT, trust_env=not is_loopback(base.host)
+        )
 
     def answer(self, question: Question) -> Answer:
         fields = {name: getattr(question, name) for name in QUERY_FIELDS[question.kind]}
@@ -29,19 +42,12 @@ class Client:
     def status(self) -> dict[str, Any]:
         return self._call("GET", "/v1/status", dict[str, Any])
 
+    def close(self) -> None:
+        self._http.close()
+
     def _call(self, method: str, path: str, kind: type[Reply], body: object = None) -> Reply:
         try:
-            url = httpx.URL(self._url + path)
-            reply = httpx.request(
-                method,
-                url,
-                json=body,
-                headers=key_headers(self._key),
-                timeout=_TIMEOUT,
-                trust_env=not is_loopback(url.host),  # a proxy's loopback is not this machine's
-            )
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-            raise FreshrankError(f"bad URL {self._url}: expected one like http://localhost:8000") from None
+            reply = self._http.request(method, path, json=body)
         except httpx.HTTPError as error:
             raise Unavailable(f"cannot reach {self._url}: {error}") from None
         if reply.status_code == 401:
