@@ -1,0 +1,30 @@
+FROM python:3.11-slim
+
+ENV PYTHONUNBUFFERED=1 \
+    PIP_NO_CACHE_DIR=1 \
+    PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    NUMBA_CACHE_DIR=/var/cache/freshrank
+
+# A new named volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home freshrank \
+    && install -d -o freshrank -g freshrank /data /snapshots /keys "$NUMBA_CACHE_DIR"
+
+# The dependencies have a layer of their own, so that a change of the code does not fetch them again.
+WORKDIR /src
+COPY pyproject.toml constraints.txt ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
+    && pip install -c constraints.txt -r requirements.txt
+COPY README.md ./
+COPY freshrank freshrank
+RUN pip install --no-deps .
+
+USER freshrank
+WORKDIR /data
+
+# Compiles the kernels now. The cache stays writable, because another kind of CPU compiles its own.
+RUN python -c "from freshrank.cli.warm_up import warm_up; warm_up({})"
+
+ENV FRESHRANK_DATA_DIR=/data
+EXPOSE 8000
+ENTRYPOINT ["freshrank"]
+CMD ["--help"]
