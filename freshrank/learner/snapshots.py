@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import fsspec
 import numpy as np
 import safetensors.numpy
+from fsspec.implementations.local import LocalFileSystem
 from safetensors import SafetensorError
 
 from freshrank.events import FreshrankError
@@ -87,17 +88,28 @@ class Snapshots:
         return f"{self._folder}/{version}{_SUFFIX}"
 
     def _replace(self, path: str, data: bytes) -> None:
-        unfinished = f"{self._folder}/unfinished"
+        unfinished, local = f"{self._folder}/unfinished", isinstance(self._files, LocalFileSystem)
         try:
             self._files.makedirs(self._folder, exist_ok=True)
             with self._files.open(unfinished, "wb") as file:
                 file.write(data)
-                if self._files.local_file:
+                if local:
                     file.flush()
                     os.fsync(file.fileno())
             self._files.mv(unfinished, path)
+            if local and os.name == "posix":
+                _sync_folder(self._folder)
         except OSError as error:
             raise FreshrankError(f"cannot write {path}: {error}") from None
+
+
+def _sync_folder(folder: str) -> None:
+    """A power cut could otherwise undo a rename that a committed checkpoint relies on."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _encode(arrays: Arrays, **header: Any) -> bytes:
