@@ -19,6 +19,7 @@ from freshrank.events import HIDE, IMPRESSION, SKIP, Event
 from freshrank.state.ids import context_code
 
 _MOST_PER_PAIR = 16
+_SKEW = 1.0  # seconds by which an outcome's stamp may precede its impression's
 
 
 class Showing(Struct, array_like=True, gc=False, eq=False):
@@ -117,7 +118,7 @@ class Join:
                 self._drop(number)
 
     def _find(self, new: Showing) -> Showing | None:
-        """The showing that an event belongs to: that of its request, or else the latest of its user and item."""
+        """An event's showing: that of its request, or else the last of its user and item before it."""
         numbers = self._by_user[new.user].get(new.item, ()) if new.user in self._by_user else ()
         found = None
         for number in numbers[-_MOST_PER_PAIR:]:
@@ -131,9 +132,9 @@ class Join:
                     return known
             elif new.has_impression:
                 # Without a request to prove it, an impression owns only an outcome that is not earlier.
-                early = not known.has_impression and known.time >= new.time - 1
+                early = not known.has_impression and known.time >= new.time - _SKEW
                 found = known if early else found
-            elif new.actions or known.waiting:
+            elif (new.actions or known.waiting) and (found is None or _fit(known, new) >= _fit(found, new)):
                 found = known
         return found
 
@@ -154,3 +155,8 @@ class Join:
             if not items:
                 del self._by_user[showing.user]
         return showing
+
+
+def _fit(showing: Showing, outcome: Showing) -> tuple[bool, float]:
+    """Highest for the last showing before the outcome, and failing that, for the first after it."""
+    return showing.time <= outcome.time + _SKEW, -abs(outcome.time - showing.time)
