@@ -89,7 +89,7 @@ def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
     )
     pairs = positives * (sizes - positives)
     areas = (rank_sums - positives * (positives + 1) / 2)[pairs > 0] / pairs[pairs > 0]
-    return _ratio(areas @ sizes[pairs > 0], sizes[pairs > 0].sum())
+    return _ratio(float(areas @ sizes[pairs > 0]), sizes[pairs > 0].sum())
 
 
 def _ratio(top: float, bottom: float) -> float | None:

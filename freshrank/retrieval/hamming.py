@@ -41,7 +41,7 @@ def hamming_top_k(
             for word in range(words):
                 query, key = fingerprints[candidates[r, c], word], keys[word]
                 for place in range(length):
-                    distances[place] += np.uint16(_popcount(query ^ key[place]))
+                    distances[place] += np.uint16(_popcount(query ^ key[place]))  # type: ignore[call-arg]
             limit, nearer = _kth_distance(distances[:length], k, limit)
             count = 0
             for place in range(length):  # without a branch, which would often be mispredicted

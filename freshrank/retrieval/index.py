@@ -1,6 +1,6 @@
 """The matcher's index of item fingerprints."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import faiss
 import numpy as np
@@ -24,8 +24,8 @@ class FaissIndex:
     """
 
     def __init__(self, bits: int, threads: int) -> None:
-        faiss.omp_set_num_threads(threads)
-        self._index = faiss.IndexBinaryFlat(bits)
+        self._threads = threads
+        self._index: Any = faiss.IndexBinaryFlat(bits)
         self._index.use_heap = False
 
     def update(self, rows: np.ndarray, fingerprints: np.ndarray) -> None:
@@ -37,6 +37,7 @@ class FaissIndex:
     def search(self, fingerprints: np.ndarray, k: int) -> np.ndarray:
         if k >= self._index.ntotal:
             return np.arange(self._index.ntotal, dtype=np.int32)
+        faiss.omp_set_num_threads(self._threads)  # OpenMP keeps this per calling thread
         _, rows = self._index.search(fingerprints.view(np.uint8), k)
         return np.unique(rows[rows >= 0]).astype(np.int32)
 
