@@ -65,8 +65,11 @@ class Learner:
         self._intake = Intake(self.settings, self._store, self.totals, saved.showings)
         self.progress, self._guard, self._recent = Progress(), Guard(), RecentItems()
         self._own: dict[str, Values] = {
-            "progress": self.progress, "guard": self._guard, "recent": self._recent, "clock": self._intake.clock
-        }  # fmt: skip
+            "progress": self.progress,
+            "guard": self._guard,
+            "recent": self._recent,
+            "clock": self._intake.clock,
+        }
         self._use(snapshot)
         self._saved_version, self._saved_at, self._unsaved = saved.version, time.monotonic(), 0
         self._epoch = (self._store.read(_LAST_EPOCH, int) or 0) + 1 if snapshot else 1
@@ -134,7 +137,8 @@ class Learner:
         if self._guard.collapsed:
             log.warning("the metrics have collapsed: going back to the weights of %d", self._saved_version)
             self.totals.reverts += 1
-            self._go_back(self._saved_version)
+            self.model.restore_weights(self.snapshots.read(self._saved_version).arrays)
+            self._follow_on(self.model.version)
         version = self.model.version
         if version != self._saved_version:
             own = {f"{name}/{key}": a for name, part in self._own.items() for key, a in part.dump().items()}
@@ -150,18 +154,29 @@ class Learner:
         self._saved_version, self._saved_at, self._unsaved = version, time.monotonic(), 0
 
     def rollback(self, version: int | None = None) -> int:
-        """Serve an earlier snapshot's model, by default the one before the latest; returns which.
+        """Serve an earlier snapshot's model, by default the last before the present model; returns which.
 
+        Call it right after `publish`, and let servers load the new snapshot.
         Histories, the catalog and deletions stay as they are, and the events since are not learned again.
         """
-        kept = self.snapshots.versions()
-        if version is None and len(kept) < 2:
-            raise FreshrankError("there is no earlier snapshot to go back to")
-        if version is not None and version not in kept:
-            raise FreshrankError(f"no snapshot has version {version}; there are {', '.join(map(str, kept))}")
-        version = kept[-2] if version is None else version
-        self._go_back(version)
+        # Read first: the checkpoint that saves the present model may push this one out.
+        snapshot = self.snapshots.read(self.rollback_target(version))
+        if self.has_unsaved:
+            self.checkpoint()
+        self._go_back(snapshot)
         self.checkpoint()
+        return snapshot.version
+
+    def rollback_target(self, version: int | None) -> int:
+        """The version that `rollback` would restore, or an error if there is none."""
+        kept = self.snapshots.versions()
+        if version is None:
+            earlier = [one for one in kept if one < self.model.version]
+            if not earlier:
+                raise FreshrankError("there is no earlier snapshot to go back to")
+            return earlier[-1]
+        if version not in kept:
+            raise FreshrankError(f"no snapshot has version {version}; there are {', '.join(map(str, kept))}")
         return version
 
     def status(self) -> dict[str, Any]:
@@ -184,16 +199,20 @@ class Learner:
             self.model.load(snapshot.arrays, snapshot.version)
         self._trainer = Trainer(self.model, self.progress, self._recent)
 
-    def _go_back(self, version: int) -> None:
-        following = max(self.model.version, self._epoch * EPOCH) + 1
-        self._use(self.snapshots.read(version))
+    def _go_back(self, snapshot: Snapshot) -> None:
+        latest = self.model.version
+        self._use(snapshot)
         items = self._store.read_all(_ITEM, Item)
         while some := list(islice(items, 16 * _ITEMS_AT_ONCE)):
             self._put_in_model(some)
         for user in self._store.read_all(_DELETED, int):
             self.model.forget_user(user)
+        self._follow_on(latest)
+
+    def _follow_on(self, latest: int) -> None:
+        """Give weights that were replaced the version after `latest`."""
         self.model.changes()  # the snapshot that follows carries them
-        self.model.version = following
+        self.model.version = max(latest, self._epoch * EPOCH) + 1
         self._guard.start_over(self.progress)
 
     def _put_in_model(self, items: Sequence[Item]) -> None:
@@ -207,9 +226,10 @@ class Learner:
             batch = lessons[start : start + most]
             self._admit(batch)
             queries = [self._intake.query(lesson.showing) for lesson in batch]
-            self.totals.skipped_steps += not self._trainer.step(batch, queries, self._intake.lacks_negatives)
+            finite = self._trainer.step(batch, queries, self._intake.lacks_negatives)
+            self.totals.skipped_steps += not finite
             self.totals.examples += sum(lesson.labelled for lesson in batch)
-            self._guard.check(self.progress)
+            self._guard.check(self.progress, finite)
 
     def _admit(self, lessons: list[Lesson]) -> None:
         """Give a row to every id in the lessons, and mark those that have one as used."""

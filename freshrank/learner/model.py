@@ -77,10 +77,7 @@ class Model:
     def admit(self, space: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ids' rows, and the new ones among them, which get starting vectors."""
         rows, new = self._spaces[space].admit(ids)
-        if len(new):
-            random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[new[0]]))])
-            for embedding in self._embeddings[space]:
-                embedding.start(new, random)
+        self._start(space, new)
         return rows, new
 
     def put_items(self, items: Sequence[Item]) -> None:
@@ -92,8 +89,7 @@ class Model:
         hidden = np.array([entries[i].hidden for i in placed], bool)
         self.catalog.describe(rows[placed], [entries[i].item for i in placed], tokens[placed], hidden)
         self.counters.start(new)
-        for embedding in self.matcher.items, self.ranker.items:
-            embedding.start_from(new, self.catalog["tokens"][new])
+        self._start_from_attributes(new)
 
     def forget_user(self, user: int) -> None:
         rows = self.users.find(np.array([user]))
@@ -103,9 +99,13 @@ class Model:
     def changes(self, weights: bool = True) -> Arrays:
         """What changed since the last call. Weights that are left out stay due."""
         sections = self._counts | self._weights if weights else self._counts
-        return {
-            f"{name}/{key}": a for name, section in sections.items() for key, a in section.changes().items()
-        }
+        parts = {name: section.changes() for name, section in sections.items()}
+        if not weights:
+            # A row that changed hands must not be served with its last owner's vector.
+            for name, section in self._weights.items():
+                if isinstance(section, Embedding) and (moved := parts.get(section.space)):
+                    parts[name] = section.blanks(moved["rows"])
+        return {f"{name}/{key}": a for name, part in parts.items() for key, a in part.items()}
 
     def dump(self) -> Arrays:
         sections = self._counts | self._weights
@@ -121,6 +121,30 @@ class Model:
             for embedding in self._embeddings[space]:
                 embedding.grow(vocabulary.size)
         self.version = version
+
+    def restore_weights(self, arrays: Arrays) -> None:
+        """Take the weights of this model's earlier snapshot. Counts stay; ids admitted since start anew."""
+        parts, started = by_section(arrays), {}
+        for name, section in self._weights.items():
+            section.load(parts[name])
+        for space, vocabulary in self._spaces.items():
+            keys, earlier = vocabulary.keys, parts[space]["key"]
+            moved = np.flatnonzero(keys != np.pad(earlier, (0, len(keys) - len(earlier))))
+            for embedding in self._embeddings[space]:
+                embedding.reset(moved)
+            started[space] = moved[keys[moved] != 0]
+            self._start(space, started[space])
+        self._start_from_attributes(started["items"])
+
+    def _start(self, space: str, rows: np.ndarray) -> None:
+        if len(rows):
+            random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[rows[0]]))])
+            for embedding in self._embeddings[space]:
+                embedding.start(rows, random)
+
+    def _start_from_attributes(self, rows: np.ndarray) -> None:
+        for embedding in self.matcher.items, self.ranker.items:
+            embedding.start_from(rows, self.catalog["tokens"][rows])
 
 
 def by_section(arrays: Arrays) -> dict[str, Arrays]:

@@ -73,8 +73,12 @@ class Table:
         rows, self._touched = self.touched(), []
         if not len(rows):
             return {}
-        served = {name: column for name, column in self._columns.items() if not name.startswith("train_")}
-        return {"rows": rows} | {name: column.take(rows, axis=0) for name, column in served.items()}
+        return {"rows": rows} | {name: column.take(rows, axis=0) for name, column in self._served().items()}
+
+    def blanks(self, rows: np.ndarray) -> Arrays:
+        """Changes that set these rows, in order, to zero in a copy."""
+        zeros = {name: np.zeros((len(rows), *c.shape[1:]), c.dtype) for name, c in self._served().items()}
+        return {"rows": rows} | zeros
 
     def dump(self) -> Arrays:
         return {name: column[: self.size] for name, column in self._columns.items()}
@@ -84,6 +88,9 @@ class Table:
         for name in self._columns.keys() & arrays.keys():
             self.grow(len(arrays[name]) if rows is None else int(rows[-1]) + 1)
             self._columns[name][slice(len(arrays[name])) if rows is None else rows] = arrays[name]
+
+    def _served(self) -> Arrays:
+        return {name: column for name, column in self._columns.items() if not name.startswith("train_")}
 
 
 class Values:

@@ -47,8 +47,7 @@ class Embedded:
             self.worker.commit(
                 self.journal.append(EVENTS, stored, now) | self.journal.reject(rejections), True
             )
-            deleting = any(isinstance(record, Deletion) for record in stored)
-            if self._learn([(record, now) for record in stored], partial=deleting):
+            if self._learn([(record, now) for record in stored]):
                 self._publish()
             return len(stored)
 
@@ -74,11 +73,12 @@ class Embedded:
 
     def rollback(self, version: int | None) -> int:
         with self._lock:
-            if self.learner.has_unsaved:
-                self.checkpoint()
-            restored = self.learner.rollback(version)
-            self._publish()
-            return restored
+            # Outside the turn, since naming a wrong version must not stop later writes.
+            version = self.learner.rollback_target(version)
+            with self._turn():
+                self.learner.rollback(version)
+                self._publish()
+            return version
 
     def status(self) -> dict[str, Any]:
         with self._lock:
@@ -94,7 +94,7 @@ class Embedded:
             self._fault = FreshrankError("it was closed")
 
     def _turn(self) -> ExitStack:
-        """The writers' lock. A write that fails midway may leave memory ahead of the disk, so it is the last."""
+        """The writers' lock. A failed write may leave memory ahead of the disk, so it is the last."""
 
         def note(_: object, error: BaseException | None, __: object) -> None:
             self._fault = self._fault or error
@@ -111,8 +111,9 @@ class Embedded:
         self._advance(ITEMS, len(items))
 
     def _learn(self, arrivals: list[Arrival], partial: bool = False) -> bool:
-        """Whether any batch was full enough to be learned."""
+        """Whether any batch was full enough to be learned. A deletion does not wait for one."""
         self._waiting += arrivals
+        partial = partial or any(isinstance(record, Deletion) for record, _ in arrivals)
         done = 0
         while len(self._waiting) - done >= (1 if partial else self.learner.batch_size):
             batch = self._waiting[done : done + self.learner.batch_size]

@@ -15,6 +15,7 @@ EVENTS, ITEMS, _REJECTED = "events", "items", "rejected"
 KEPT_REJECTIONS = 100_000
 Writes = dict[bytes, bytes | None]
 _ENTRY = msgspec.msgpack.Decoder(tuple[float, list[Record]])
+_REJECTION = msgspec.msgpack.Decoder(Rejection)
 _ENDS, _REASONS = named("journal ends"), named("reasons")
 
 
@@ -54,7 +55,7 @@ class Journal:
         return writes and writes | {_REASONS: msgspec.msgpack.encode(dict(self.reasons))} | self._save_ends()
 
     def rejections(self) -> list[Rejection]:
-        return list(self._store.read_all(_prefix(_REJECTED), Rejection))
+        return [_REJECTION.decode(entry) for _, entry in self._store.scan(_prefix(_REJECTED))]
 
     def _save_ends(self) -> Writes:
         return {_ENDS: msgspec.msgpack.encode(dict(self.ends))}
