@@ -1,0 +1,183 @@
+"""The contract of every ranker in `RANKERS`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from freshrank.learner.metrics import auc
+from freshrank.models.embedding import Embedding
+from freshrank.models.encoders import HammingAttention
+from freshrank.models.ranker import RANKERS, Ranker
+from freshrank.models.transact import TransAct
+from tests.models.support import (
+    LONG,
+    SHORT,
+    TOP_K,
+    build,
+    candidates,
+    copy_of,
+    requests,
+    stirred,
+    unpadded,
+    with_other_item,
+)
+
+NAMES = [name for name, recipe in RANKERS.items() if recipe.encoders]
+every_ranker = pytest.mark.parametrize("name", NAMES)
+
+
+def rankers_with(encoder):
+    return pytest.mark.parametrize("name", [name for name in NAMES if encoder in RANKERS[name].encoders])
+
+
+@torch.no_grad()
+def scores(ranker, *inputs):
+    """Every head: [requests, candidates, heads], engagement first."""
+    logits = ranker(*inputs)
+    return torch.cat([logits.engaged[..., None], logits.pick[..., None], logits.actions], -1).numpy()
+
+
+def same(one, other):
+    return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=2e-5)
+
+
+@every_ranker
+def test_padding_and_other_requests_change_nothing(name):
+    lengths = [0, 1, SHORT - 1, SHORT, SHORT + 1, SHORT + TOP_K, SHORT + TOP_K + 1, SHORT + LONG + 3]
+    ranker, batch, slate = stirred(Ranker, ranker=name), requests(lengths, 40), candidates(len(lengths), 5)
+    batch.items[:, -5:] = slate.items  # padding that would win any search
+    together = scores(ranker, batch, slate)
+    assert np.isfinite(together).all()
+    for r in range(len(lengths)):
+        assert same(scores(ranker, unpadded(batch, r), slate.take([r]))[0], together[r])
+
+
+@every_ranker
+def test_one_candidate_alone_scores_as_among_many(name):
+    ranker, batch, slate = stirred(Ranker, ranker=name), requests([SHORT + LONG]), candidates(1, 2000)
+    among = scores(ranker, batch, slate)
+    for column in 0, 1000, 1999:
+        assert same(scores(ranker, batch, slate.columns(np.array([[column]])))[0, 0], among[0, column])
+
+
+@every_ranker
+def test_training_and_serving_compute_the_same_scores(name):
+    ranker, inputs = stirred(Ranker, ranker=name), (requests([3, SHORT + LONG]), candidates(2, 5))
+    assert same(ranker(*inputs).engaged.detach().numpy(), scores(ranker, *inputs)[..., 0])
+
+
+@every_ranker
+def test_the_short_history_is_read_to_its_last_action_and_no_further(name):
+    ranker, batch, slate = (
+        stirred(Ranker, ranker=name, long_history=0),
+        requests([SHORT + 2]),
+        candidates(1, 5),
+    )
+    usual = scores(ranker, batch, slate)
+    read = [not same(scores(ranker, with_other_item(batch, p), slate), usual) for p in range(SHORT + 2)]
+    assert read == [True] * SHORT + [False] * 2
+
+
+@rankers_with(HammingAttention)
+def test_the_search_covers_the_long_history_from_end_to_end(name):
+    ranker, slate = stirred(Ranker, ranker=name, top_k=1), candidates(1, 1)
+    batch = requests([SHORT + LONG + 1])
+    batch.items[:] = slate.items[0, 0] % 40 + 1
+    usual = scores(ranker, batch, slate)
+    for place, reached in (SHORT, True), (SHORT + LONG - 1, True), (SHORT + LONG, False):
+        planted = replace(batch, items=batch.items.copy())
+        planted.items[0, place] = slate.items[0, 0]
+        assert same(scores(ranker, planted, slate), usual) != reached
+
+
+@rankers_with(TransAct)
+@pytest.mark.parametrize("layers", [1, 2])
+def test_masked_actions_leak_through_neither_columns_nor_pooling(name, layers):
+    ranker, batch, slate = (
+        stirred(Ranker, ranker=name, transact_layers=layers),
+        requests([SHORT]),
+        candidates(1, 5),
+    )
+    batch.ages[0] = [1, 2, 3, 9000, 9001, 9002]
+    blind = np.array([1000.0])
+    usual = scores(ranker, batch, slate, blind)
+    read = [not same(scores(ranker, with_other_item(batch, p), slate, blind), usual) for p in range(SHORT)]
+    assert read == [False] * 3 + [True] * 3
+
+
+@every_ranker
+@pytest.mark.parametrize("length", [0, 1, SHORT + LONG])
+def test_unknown_ids_score_and_train_without_moving_row_zero(name, length):
+    ranker, batch, slate = (
+        stirred(Ranker, ranker=name, transact_columns=4),
+        requests([length]),
+        candidates(1, 3),
+    )
+    for rows in batch.users, batch.tokens, batch.items, batch.actions, slate.items, slate.tokens:
+        rows[:] = 0
+    assert ranker.learn(ranker(batch, slate).engaged.sum(), 0.01)
+    assert not any(embedding["vector"][0].any() for embedding in ranker.embeddings.values())
+
+
+@every_ranker
+def test_answers_repeat_and_survive_save_and_load(name):
+    ranker, inputs = stirred(Ranker, ranker=name), (requests([2, SHORT + LONG]), candidates(2, 5))
+    ranker.learn(ranker(*inputs).engaged.sum(), 0.01)
+    copy = copy_of(ranker, Ranker, ranker=name)
+    assert np.array_equal(scores(ranker, *inputs), scores(ranker, *inputs))
+    for model in ranker, copy:  # the next step needs the optimizer's state too
+        model.learn(model(*inputs).engaged.sum(), 0.01)
+    assert np.array_equal(scores(copy, *inputs), scores(ranker, *inputs))
+
+
+@every_ranker
+def test_a_history_is_gathered_once_however_many_candidates_there_are(name, monkeypatch):
+    ranker, batch, gathered, bag = stirred(Ranker, ranker=name), requests([SHORT + LONG]), [], Embedding.bag
+
+    def counting(embedding, rows):
+        if embedding is ranker.items:
+            gathered.append(rows.size)
+        return bag(embedding, rows)
+
+    monkeypatch.setattr(Embedding, "bag", counting)
+    scores(ranker, batch, candidates(1, 500))
+    assert 500 + SHORT <= sum(gathered) <= 500 + SHORT + LONG
+
+
+@every_ranker
+def test_the_papers_sizes_train_and_answer(name):
+    eta = {"short_history": 48, "long_history": 1024, "top_k": 48}
+    transact = {"short_history": 100, "transact_layers": 2, "transact_columns": 10, "dim": 32}
+    for sizes in eta, transact:
+        ranker, inputs = build(Ranker, ranker=name, **sizes), (requests([3, 1100]), candidates(2, 4))
+        before = scores(ranker, *inputs)[..., 0].sum()
+        assert ranker.learn(ranker(*inputs).engaged.sum(), 1e-4)
+        assert scores(ranker, *inputs)[..., 0].sum() < before
+
+
+def learned_auc(ranker, short_is_noise):
+    """A user acts on even or on odd items and likes more of the same. Only the history tells which."""
+    labels, logits = [], []
+    for step in range(120):
+        batch, slate = requests([SHORT + LONG] * 32, seed=step), candidates(32, 4, seed=1000 + step)
+        parity, start = np.arange(32)[:, None] % 2, SHORT * short_is_noise
+        batch.items[:, start:] = (batch.items[:, start:] - 1) // 2 * 2 + 2 - parity
+        liked, found = slate.items % 2 == parity, ranker(batch, slate).engaged
+        loss = binary_cross_entropy_with_logits(found, torch.from_numpy(liked).float(), reduction="sum")
+        ranker.learn(loss, 0.005)
+        labels.append(liked.ravel())
+        logits.append(found.detach().numpy().ravel())
+    return auc(np.concatenate(labels[-10:]), np.concatenate(logits[-10:]))
+
+
+@every_ranker
+def test_a_signal_planted_in_the_history_is_learned(name):
+    assert learned_auc(build(Ranker, ranker=name), short_is_noise=False) > 0.85
+
+
+@rankers_with(HammingAttention)
+def test_a_signal_planted_only_in_the_long_history_is_learned(name):
+    assert learned_auc(build(Ranker, ranker=name), short_is_noise=True) > 0.8
