@@ -25,8 +25,9 @@ class FaissIndex:
 
     def __init__(self, bits: int, threads: int) -> None:
         self._threads = threads
-        self._index: Any = faiss.IndexBinaryFlat(bits)
-        self._index.use_heap = False
+        index: Any = faiss.IndexBinaryFlat(bits)  # its type stubs lack the fields used here
+        index.use_heap = False
+        self._index = index
 
     def update(self, rows: np.ndarray, fingerprints: np.ndarray) -> None:
         missing = int(rows.max()) + 1 - self._index.ntotal
