@@ -5,6 +5,7 @@ import logging
 import signal
 import ssl
 import tempfile
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +20,9 @@ from freshrank.stream.kafka.relay import Query, Relay
 
 log = logging.getLogger(__name__)
 
+# Each is an app and a consumer group of its own. Two agents of one app share each message, and a
+# rebalance then waits for ever on those that only one of them had taken.
+AGENTS = "matching", "ranking"
 CONCURRENCY = 16  # queries in progress in each agent
 
 
@@ -26,19 +30,39 @@ def run_agents(cluster: Cluster, relay: Relay, beat: Callable[[], None]) -> None
     """Answers queries until SIGTERM or SIGINT. `beat` is called each second while they run."""
     with (
         tempfile.TemporaryDirectory(prefix="freshrank-queries-") as folder,
-        ThreadPoolExecutor(2 * CONCURRENCY, "query") as threads,
+        ThreadPoolExecutor(len(AGENTS) * CONCURRENCY, "query") as threads,
     ):
 
         async def main() -> None:
             # An app belongs to the loop that is running when it is made.
-            await _run(_build(cluster, relay, folder, threads), beat)
+            await _run([_build(name, cluster, relay, folder, threads) for name in AGENTS], beat)
 
         asyncio.run(main())
 
 
-def _build(cluster: Cluster, relay: Relay, folder: str, threads: ThreadPoolExecutor) -> faust.App:
+class _AcksInOrder:
+    """Given acknowledgements out of order, Faust commits past a query that is still being answered."""
+
+    def __init__(self) -> None:
+        self._begun: dict[int, deque[Any]] = defaultdict(deque)
+        self._finished: set[int] = set()
+
+    def begin(self, event: Any) -> None:
+        self._begun[event.message.partition].append(event)
+
+    def finish(self, event: Any) -> list[Any]:
+        """The events that no unfinished one now precedes."""
+        begun, done = self._begun[event.message.partition], []
+        self._finished.add(id(event))
+        while begun and id(begun[0]) in self._finished:
+            self._finished.remove(id(begun[0]))
+            done.append(begun.popleft())
+        return done
+
+
+def _build(name: str, cluster: Cluster, relay: Relay, folder: str, threads: ThreadPoolExecutor) -> faust.App:
     app = faust.App(
-        cluster.name("agents"),
+        cluster.name(name),
         broker=[f"kafka://{address.strip()}" for address in cluster.settings.brokers.split(",")],
         broker_credentials=credentials(cluster.settings),
         broker_commit_interval=1,
@@ -52,44 +76,47 @@ def _build(cluster: Cluster, relay: Relay, folder: str, threads: ThreadPoolExecu
         topic_disable_leader=True,
         web_enabled=False,
     )
-    queries, answers = app.topic(cluster.queries), app.topic(cluster.answers)
+    answers, acks = app.topic(cluster.answers), _AcksInOrder()
 
-    def agent(name: str, ranks: bool) -> None:
-        async def answer_queries(stream: Any) -> None:
-            async for event in stream.events():
-                message = event.message
-                query = Query.open(message.value, f"kafka-{message.partition}-{message.offset}")
-                if query.needs_ranking != ranks:
-                    continue
-                reply = await asyncio.get_running_loop().run_in_executor(threads, relay.reply, query)
-                try:
-                    # The second wait is for the broker: a query is acknowledged only after its answer.
-                    await (await answers.send(key=query.id.encode(), value=reply))
-                except Exception as error:
-                    log.warning("cannot send the answer to query %r: %r", query.id, error)
+    async def answer(query: Query) -> None:
+        reply = await asyncio.get_running_loop().run_in_executor(threads, relay.reply, query)
+        try:
+            await (
+                await answers.send(key=query.id.encode(), value=reply)
+            )  # the second wait is for the broker
+        except Exception as error:
+            log.warning("cannot send the answer to query %r: %r", query.id, error)
 
-        app.agent(queries, name=name, concurrency=CONCURRENCY)(answer_queries)
+    async def agent(stream: Any) -> None:
+        async for event in stream.noack().events():
+            message = event.message
+            acks.begin(event)
+            query = Query.open(message.value, f"kafka-{message.partition}-{message.offset}")
+            if query.agent == name:
+                await answer(query)
+            for done in acks.finish(event):
+                await stream.ack(done)
 
-    agent("matching", ranks=False)
-    agent("ranking", ranks=True)
+    app.agent(app.topic(cluster.queries), name=name, concurrency=CONCURRENCY)(agent)
     return app
 
 
-async def _run(app: faust.App, beat: Callable[[], None]) -> None:
+async def _run(apps: list[faust.App], beat: Callable[[], None]) -> None:
     stop = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
-        await app.start()
+        await asyncio.gather(*(app.start() for app in apps))
         log.info("Answering queries")
         while not stop.is_set():
-            if app.crashed:
-                raise FreshrankError(f"the query agents stopped: {app.crash_reason!r}")
+            for app in apps:
+                if app.crashed:
+                    raise FreshrankError(f"the agent {app.conf.id} stopped: {app.crash_reason!r}")
             beat()
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 1)
     finally:
-        await app.stop()
+        await asyncio.gather(*(app.stop() for app in apps))
 
 
 def credentials(settings: Settings) -> Any:

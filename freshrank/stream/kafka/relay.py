@@ -33,8 +33,9 @@ class Query(NamedTuple):
             return cls(fallback_id, {}, error)
 
     @property
-    def needs_ranking(self) -> bool:
-        return kind_of(self.fields) != "match"
+    def agent(self) -> str:
+        """The one that answers it. A query that cannot be read is refused by the ranking agent."""
+        return "matching" if kind_of(self.fields) == "match" else "ranking"
 
 
 class Relay:
