@@ -64,6 +64,9 @@ class Settings(BaseSettings):
     # Learning
     batch_size: int = Field(128, ge=1, le=8192, description="Events in a training step")
     learning_rate: float = Field(0.002, gt=0, description="Adam's rate for dense weights")
+    pairwise_weight: float = Field(
+        0.35, ge=0, description="Weight of ordering each example against the same user's earlier ones"
+    )
     label_weights: dict[str, dict[str, NonNegativeFloat]] = Field(
         {"hide": {"engaged": 2.0}}, description="Action → head → weight of that head's loss when it happens"
     )
@@ -133,6 +136,9 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+    def snapshots_url(self, folder: Path) -> str:
+        return self.snapshots or str(folder / "snapshots")
 
     def shape(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name, f in Settings.model_fields.items() if f.json_schema_extra}

@@ -31,7 +31,7 @@ _AT_ONCE = 10_000
 
 
 class Engine:
-    """A recommender that keeps its state in `folder`. Keywords are settings. Safe to share between threads."""
+    """A recommender that keeps its state in `folder`. Keywords are settings. Threads may share it."""
 
     def __init__(
         self, folder: str | PathLike[str], settings: Settings | None = None, **keywords: Any
@@ -117,7 +117,7 @@ class Engine:
         self._embedded.checkpoint()
 
     def rollback(self, version: int | None = None) -> int:
-        """Serve the model of an earlier snapshot, by default the one before the latest; returns its version."""
+        """Serve an earlier snapshot's model, by default the one before the latest; returns its version."""
         self._check_open()
         return self._embedded.rollback(version)
 

@@ -43,7 +43,7 @@ def rollback(
 def _versions(settings: Settings) -> list[int]:
     from freshrank.learner.snapshots import Snapshots
 
-    return Snapshots(settings.snapshots or str(settings.data_dir / "snapshots")).versions()
+    return Snapshots(settings.snapshots_url(settings.data_dir)).versions()
 
 
 def _restore(settings: Settings, version: int | None) -> tuple[int, int]:

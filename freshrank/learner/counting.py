@@ -9,11 +9,10 @@ from freshrank.learner.model import Model
 from freshrank.models.numbers import USUAL_RATE
 from freshrank.state import covisits
 from freshrank.state.counters import HITS, LIFT, SHOWN, WON
-from freshrank.tune import T
 
-_PAIRED = T("paired", 10)  # earlier actions that a new one is paired with
-_FADE = T("fade", 0.8)
-_BACKWARD = T("back", 0.5)
+_PAIRED = 10  # earlier actions that a new one is paired with
+_FADE, _NEXT_FADE = 0.8, 0.3  # for each action in between
+_BACKWARD = 0.5  # the earlier item also counts as following the later one
 
 
 class Taught(NamedTuple):
@@ -41,7 +40,7 @@ def count(model: Model, taught: Taught, encoded: Encoded, request_numbers: np.nd
     model.covisits.add(*_pairs(taught, encoded), model.counters.step)
 
 
-def _pairs(taught: Taught, encoded: Encoded) -> tuple[np.ndarray, ...]:
+def _pairs(taught: Taught, encoded: Encoded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Triggers, the items that followed them, and each pair's weights."""
     requests, visits = encoded.requests, taught.visits
     earlier = encoded.triggers[:, :_PAIRED]
@@ -50,7 +49,7 @@ def _pairs(taught: Taught, encoded: Encoded) -> tuple[np.ndarray, ...]:
     nearness = _FADE**place
     forward[:, covisits.LATELY] = forward[:, covisits.ANY] = nearness
     forward[:, covisits.ENGAGED] = nearness * (taught.engaged[lesson] & requests.engaged[lesson, place])
-    forward[:, covisits.NEXT] = T("next_fade", 0.3) ** place
+    forward[:, covisits.NEXT] = _NEXT_FADE**place
 
     picked, member = np.nonzero(taught.picks[:, None] & (encoded.cohorts != 0))
     return (

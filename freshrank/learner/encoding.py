@@ -21,7 +21,7 @@ NO_LIMIT = 1 << 62
 
 
 class Query(NamedTuple):
-    """A user at a moment. Models see the actions whose serial is below `before` and whose time is by `until`."""
+    """A user at a moment. Models see actions with a serial below `before` and a time up to `until`."""
 
     user: int
     history: np.ndarray
@@ -81,14 +81,19 @@ class Encoder:
         allowed: np.ndarray = _NO_ITEMS,
         sources: np.ndarray = _NO_SOURCES,
     ) -> tuple[Candidates, np.ndarray]:
-        """Candidates with their features, and their log priors; `Wanted` describes the arguments."""
+        """Candidates with their features, and their log priors; `Wanted` describes the arguments.
+
+        A search for the `best` is matching, and makes only the quick numbers.
+        """
         model, requests = self._model, encoded.requests
         if len(self._scratch.lines) < model.items.size or len(self._scratch.tastes) < model.tokens.size:
             self._scratch = new_scratch(2 * model.items.size, 2 * model.tokens.size)
         history = requests.lengths, requests.items, requests.engaged, requests.ages, requests.same_context
         triggers, cohorts = map(model.covisits.vocabulary.find, (encoded.triggers, encoded.cohorts))
         draws = np.zeros((len(given), 0)) if draws is None else draws
-        wanted = Wanted(np.ascontiguousarray(given, np.int32), best, allowed, sources, draws)
+        wanted = Wanted(
+            np.ascontiguousarray(given, np.int32), best, allowed, sources, draws, thorough=not best
+        )
         rows, log_priors, *numbers = describe(
             self._counts(), self._scratch, model.items.size, history, triggers, cohorts, wanted
         )
@@ -108,6 +113,8 @@ class Encoder:
             items["stamp"],
             items["born"],
             model.catalog["tokens"],
+            model.items.keys,
+            *model.covisits.vocabulary.arrays,
             triggers["base"],
             triggers["total"],
             triggers["filled"],

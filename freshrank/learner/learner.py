@@ -18,7 +18,7 @@ from freshrank.learner.intake import Arrival, Intake, Totals
 from freshrank.learner.join import Lesson, Showing
 from freshrank.learner.match_training import RecentItems
 from freshrank.learner.metrics import Progress
-from freshrank.learner.model import Model, by_section
+from freshrank.learner.model import Model, by_section, check_ranker
 from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
 from freshrank.learner.trainer import Trainer
 from freshrank.state.ids import action_code, stable_id
@@ -44,8 +44,9 @@ class Learner:
     """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
+        check_ranker(settings)
         torch.set_num_threads(settings.threads)
-        self.snapshots = Snapshots(settings.snapshots or str(folder / "snapshots"))
+        self.snapshots = Snapshots(settings.snapshots_url(folder))
         self._store = Store(folder / "learner")
         try:
             self._open(settings)

@@ -2,14 +2,15 @@
 
 import numpy as np
 import torch
+from numba import njit
 
 from freshrank.learner.model import Model
+from freshrank.models.blender import combined
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.state.table import Values
-from freshrank.tune import T
 
-SLATE = T("slate", 32)
-_NEGATIVES = T("m_neg", 256)
+SLATE = 32
+_NEGATIVES = 768
 _LEFT_OUT = -1e4
 
 
@@ -30,6 +31,7 @@ class RecentItems(Values):
         recent = recent[np.searchsorted(recent, 1) : np.searchsorted(recent, catalog_size)]
         popular = random.choice(recent, _NEGATIVES // 2 if len(recent) else 0)
         negatives = np.r_[popular, random.integers(1, catalog_size, _NEGATIVES // 2)].astype(np.int32)
+        negatives.sort()
 
         def log_chance(rows: np.ndarray) -> np.ndarray:
             copies = np.searchsorted(recent, rows, "right") - np.searchsorted(recent, rows)
@@ -57,25 +59,36 @@ def train_mind(
     offsets = np.empty((len(targets), 1 + len(negatives)), np.float32)
     offsets[:, 0], offsets[:, 1:] = -of_targets, -of_negatives
     # An item that the user just acted on shares its vector with the query, so it cannot be pushed away.
-    own = np.c_[targets, requests.items[:, : model.matcher.length]]
-    offsets[:, 1:][(own[:, :, None] == negatives).any(axis=1)] = _LEFT_OUT
+    _leave_out(offsets[:, 1:], np.c_[targets, requests.items[:, : model.matcher.length]], negatives)
     interests = model.matcher(requests)
     return interests.detach(), model.matcher.loss(interests, targets, negatives, offsets) @ torch.from_numpy(
         weights
     )
 
 
+@njit(cache=True, nogil=True)
+def _leave_out(offsets: np.ndarray, items: np.ndarray, negatives: np.ndarray) -> None:
+    for r in range(len(items)):
+        for item in items[r]:
+            place = np.searchsorted(negatives, item)
+            while place < len(negatives) and negatives[place] == item:
+                offsets[r, place] = _LEFT_OUT
+                place += 1
+
+
 def train_blender(
-    model: Model, interests: torch.Tensor, slate: Candidates, weights: np.ndarray
+    model: Model, requests: Requests, interests: torch.Tensor, slate: Candidates, weights: np.ndarray
 ) -> tuple[np.ndarray, torch.Tensor]:
     """The slate's logits and the loss. The chosen item is in column 0, and the rest were drawn by the prior.
 
     The blender's output is added to the log prior, and the logQ correction subtracts that again.
     """
     with torch.no_grad():
-        affinity = model.matcher.affinity(interests, slate.items)
-    logits = model.blender(slate, affinity) + torch.from_numpy(rivals_only(slate.items))
-    return logits.detach().numpy(), -logits.log_softmax(1)[:, 0] @ torch.from_numpy(weights)
+        likeness = model.matcher.likeness(requests, interests, slate.items)
+    logits = torch.stack([model.blender.quick(slate, likeness), model.blender.thorough(slate, likeness)])
+    logits = logits + torch.from_numpy(rivals_only(slate.items))
+    loss = -logits.log_softmax(-1)[..., 0].sum(0) @ torch.from_numpy(weights)
+    return combined(*logits.detach()).numpy(), loss
 
 
 def rivals_only(items: np.ndarray) -> np.ndarray:

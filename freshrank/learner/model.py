@@ -9,9 +9,9 @@ from freshrank.config import Settings
 from freshrank.events import FreshrankError, Item
 from freshrank.models.blender import Blender
 from freshrank.models.embedding import Embedding
-from freshrank.models.inputs import Sizes
 from freshrank.models.mind import Mind
 from freshrank.models.ranker import RANKERS, Ranker
+from freshrank.models.sizes import Sizes
 from freshrank.state.catalog import ITEM_TOKENS, Catalog
 from freshrank.state.counters import Counters
 from freshrank.state.covisits import Covisits
@@ -32,10 +32,14 @@ def padded(lists: Sequence[Sequence[int]], width: int) -> np.ndarray:
     return array
 
 
+def check_ranker(settings: Settings) -> None:
+    if settings.ranker not in RANKERS:
+        raise FreshrankError(f"unknown ranker {settings.ranker}; choose from {', '.join(RANKERS)}")
+
+
 class Model:
     def __init__(self, settings: Settings) -> None:
-        if settings.ranker not in RANKERS:
-            raise FreshrankError(f"unknown ranker {settings.ranker}; choose from {', '.join(RANKERS)}")
+        check_ranker(settings)
         self.settings, self.version = settings, 0
         self.items, self.users = Vocabulary(settings.max_items), Vocabulary(settings.max_users)
         self.tokens, self.actions = Vocabulary(settings.max_tokens), Vocabulary(MAX_ACTIONS)

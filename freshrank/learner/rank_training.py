@@ -1,21 +1,34 @@
-"""The ranker's loss: a head for engagement, one for each action, and one for being picked."""
+"""A ranker's step: score a batch, record the scores, and then learn from it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import softplus
 
+from freshrank.learner.counting import Taught
+from freshrank.learner.encoding import Encoded, Query
 from freshrank.learner.join import Lesson
-from freshrank.learner.match_training import rivals_only
+from freshrank.learner.metrics import Progress
 from freshrank.learner.model import Model
+from freshrank.learner.rank_losses import RIVALS, pairwise_loss, ranker_loss
 from freshrank.models.inputs import Candidates
-from freshrank.models.ranker import Logits
-from freshrank.state.ids import action_code
-from freshrank.tune import T
+from freshrank.models.ranker import Ranker
+from freshrank.state.ids import stable_id
 
-ENGAGED = "engaged"
-RIVALS = T("rivals", 3)
+
+class Batch(NamedTuple):
+    """Column 0 of `candidates` is each lesson's item, and the next RIVALS are what a pick was chosen over.
+
+    With `sampled`, the log has no negatives, and a last column stands in for one.
+    """
+
+    lessons: Sequence[Lesson]
+    queries: Sequence[Query]
+    taught: Taught
+    encoded: Encoded
+    candidates: Candidates
+    sampled: bool
 
 
 def rival_columns(blend: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -25,47 +38,33 @@ def rival_columns(blend: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return 1 + (chances[:, None, :-1] <= draws[:, :, None]).sum(axis=2)
 
 
-def ranker_loss(
-    model: Model, lessons: Sequence[Lesson], candidates: Candidates, logits: Logits, sampled: bool
-) -> torch.Tensor:
-    """Column 0 is each lesson's item, and the next RIVALS are for picks.
-
-    With `sampled`, the log has no negatives, and the last column stands in for one.
-    """
-    positive, negative, picks = _weights(model, lessons)
-    pick_logits = logits.pick[:, : 1 + RIVALS] + torch.from_numpy(
-        rivals_only(candidates.items[:, : 1 + RIVALS])
-    )
-    loss = -pick_logits.log_softmax(1)[:, 0] @ picks * T("pick_weight", 0.5)
-    # An action may follow long after its showing was taught. So every showing is a negative for every
-    # action, and an action adds a positive: the odds that a head learns are then the action's probability.
-    heads = torch.cat([logits.engaged[:, :1], logits.actions[:, 0, 1:]], 1)
-    loss = loss + (positive * softplus(-heads) + negative * softplus(heads)).sum()
-    if sampled:
-        is_rival = torch.from_numpy(rivals_only(candidates.items)[:, -1] == 0)
-        loss = loss + softplus(logits.engaged[:, -1]) @ (positive[:, 0] * is_rival)
-    return loss
+def train_ranker(
+    model: Model, ranker: Ranker, progress: Progress, batch: Batch, random: np.random.Generator
+) -> bool:
+    """False if the step was not finite, and so was not taken."""
+    settings, (lessons, _, taught, encoded, candidates, sampled) = model.settings, batch
+    blind = settings.time_mask * random.random(len(lessons)) if settings.time_mask else None
+    logits = ranker(encoded.requests, candidates, blind)
+    record_scores(progress, batch, logits.engaged.detach().numpy())
+    loss = ranker_loss(model, lessons, candidates, logits, sampled)
+    if not sampled and settings.pairwise_weight and taught.labelled.any():
+        own = logits.engaged[torch.from_numpy(taught.labelled.copy()), 0]
+        loss = loss + settings.pairwise_weight * pairwise_loss(progress, own)
+    finite = ranker.learn(loss, settings.learning_rate)
+    ranker.items.pull_centres(taught.rows, candidates.tokens[:, 0].copy())
+    return finite
 
 
-def _weights(model: Model, lessons: Sequence[Lesson]) -> tuple[torch.Tensor, ...]:
-    """Of each head's positive and negative [lessons, action rows], engagement first; and of each pick."""
-    column = {key: row for row, key in enumerate(model.actions.keys.tolist()) if key}
-    label_weights = model.settings.label_weights
-    positive, negative = np.zeros((2, len(lessons), model.actions.size), np.float32)
-    labelled = np.array([lesson.labelled for lesson in lessons])
-    positive[:, 0] = labelled & np.array([lesson.showing.engaged for lesson in lessons])
-    negative[:] = labelled[:, None]
-    negative[:, 0] -= positive[:, 0]
-    scales = np.full(positive.shape, T("act_weight", 0.3), np.float32)
-    scales[:, 0] = 1
-    for i, lesson in enumerate(lessons):
-        for action in lesson.actions:
-            if row := column.get(action_code(action)):
-                positive[i, row] = 1
-            for head, weight in label_weights.get(action, {}).items():
-                if head == ENGAGED or action_code(head) in column:
-                    scales[i, 0 if head == ENGAGED else column[action_code(head)]] *= weight
-    users = np.array([lesson.showing.weight for lesson in lessons], np.float32)
-    scales *= users[:, None]
-    picks = users * np.array([lesson.pick for lesson in lessons])
-    return tuple(map(torch.from_numpy, (positive * scales, negative * scales, picks)))
+def record_scores(progress: Progress, batch: Batch, scores: np.ndarray) -> None:
+    """A joined outcome is judged by the score that it got at its impression."""
+    lessons, taught, items = batch.lessons, batch.taught, batch.candidates.items
+    for lesson, logit in zip(lessons, scores[:, 0].tolist(), strict=True):
+        if lesson.arrived:
+            lesson.showing.logit = logit
+    showings = [lesson.showing for lesson in lessons if lesson.labelled]
+    users = np.array([stable_id(showing.user) for showing in showings], np.int64)
+    progress.add(users, taught.engaged[taught.labelled], np.array([showing.logit for showing in showings]))
+    if batch.sampled:
+        rival = (items[:, -1] != taught.rows) & (items[:, -1] > 0)
+        rivals = scores[rival & taught.labelled, -1]
+        progress.add(users[rival[taught.labelled]], np.zeros(len(rivals), bool), rivals)

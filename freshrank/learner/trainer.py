@@ -11,13 +11,13 @@ from freshrank.learner.join import Lesson
 from freshrank.learner.match_training import SLATE, RecentItems, slate_draws, train_blender, train_mind
 from freshrank.learner.metrics import RECALL_AT, Progress
 from freshrank.learner.model import Model
-from freshrank.learner.rank_training import RIVALS, ranker_loss, rival_columns
+from freshrank.learner.rank_training import RIVALS, Batch, rival_columns, train_ranker
 from freshrank.models.inputs import Candidates
 from freshrank.models.numbers import CANDIDATE_NUMBERS
 from freshrank.state.ids import stable_id
-from freshrank.tune import T
 
 _ALL_SOURCES = np.ones(3, np.float32)
+_BLENDER_PACE, _MIND_PACE = 2.0, 0.5  # times the learning rate
 
 
 class Trainer:
@@ -44,14 +44,11 @@ class Trainer:
             columns[:, -1] = random.integers(1, 1 + SLATE, len(lessons))
         with torch.enable_grad():
             finite = self._learn_matching(encoded, slate, taught, lessons, columns, random)
-            if not T("no_rank", 0):
-                finite &= self._learn_ranking(
-                    encoded, slate.columns(columns), taught, lessons, sampled, random
-                )
+            batch = Batch(lessons, queries, taught, encoded, slate.columns(columns), sampled)
+            finite &= self._learn_ranking(batch, random)
         count(model, taught, encoded, slate.request_numbers)
-        self._recent.add(taught.rows[taught.visits])
-        for embedding in model.matcher.items, model.ranker.items:
-            embedding.pull_centres(taught.rows, slate.tokens[:, 0].copy())
+        self._recent.add(taught.rows[taught.picks])
+        model.matcher.items.pull_centres(taught.rows, slate.tokens[:, 0].copy())
         return finite
 
     def _learn_matching(
@@ -65,50 +62,20 @@ class Trainer:
     ) -> bool:
         """Also writes into `columns` the rivals that the ranker will meet."""
         model, rate = self._model, self._model.settings.learning_rate
-        visits = np.flatnonzero(taught.visits)
-        if not len(visits):
+        picks = np.flatnonzero(taught.picks & (taught.rows > 0))
+        if not len(picks):
             return True
-        users = np.array([lesson.showing.weight for lesson in lessons], np.float32)
-        weights = (users * np.where(taught.picks, np.float32(1), np.float32(T("m_skip", 0.3))))[visits]
-        requests = encoded.requests.take(visits)
-        interests, loss = train_mind(model, self._recent, requests, taught.rows[visits], weights, random)
-        finite, picks = True, visits[taught.picks[visits]]
-        if len(picks):
-            interests = interests[taught.picks[visits]]
-            self._measure_recall(encoded, taught, picks[:1], interests[:1])
-            blend, blend_loss = train_blender(model, interests, slate.take(picks), users[picks])
-            columns[picks, 1 : 1 + RIVALS] = rival_columns(np.nan_to_num(blend), random)
-            finite = model.blender.learn(blend_loss, T("b_lr", 2) * rate)
-        return model.matcher.learn(loss, T("m_lr", 1) * rate) and finite
+        weights = np.array([lessons[i].showing.weight for i in picks.tolist()], np.float32)
+        requests = encoded.requests.take(picks)
+        interests, loss = train_mind(model, self._recent, requests, taught.rows[picks], weights, random)
+        self._measure_recall(encoded, taught, picks[:1], interests[:1])
+        blend, blend_loss = train_blender(model, requests, interests, slate.take(picks), weights)
+        columns[picks, 1 : 1 + RIVALS] = rival_columns(np.nan_to_num(blend), random)
+        finite = model.blender.learn(blend_loss, _BLENDER_PACE * rate)
+        return model.matcher.learn(loss, _MIND_PACE * rate) and finite
 
-    def _learn_ranking(
-        self,
-        encoded: Encoded,
-        candidates: Candidates,
-        taught: Taught,
-        lessons: Sequence[Lesson],
-        sampled: bool,
-        random: np.random.Generator,
-    ) -> bool:
-        model, settings = self._model, self._model.settings
-        blind = settings.time_mask * random.random(len(lessons)) if settings.time_mask else None
-        logits = model.ranker(encoded.requests, candidates, blind)
-        scores = logits.engaged.detach().numpy()
-        for lesson, logit in zip(lessons, scores[:, 0].tolist(), strict=True):
-            if lesson.arrived:
-                lesson.showing.logit = logit
-
-        # A joined outcome is judged by the score that it got at its impression.
-        showings = [lesson.showing for lesson in lessons if lesson.labelled]
-        users = np.array([stable_id(showing.user) for showing in showings], np.int64)
-        self._progress.add(users, taught.engaged[taught.labelled], np.array([s.logit for s in showings]))
-        if sampled:
-            rival = (candidates.items[:, -1] != taught.rows) & (candidates.items[:, -1] > 0)
-            rivals = scores[rival & taught.labelled, -1]
-            self._progress.add(users[rival[taught.labelled]], np.zeros(len(rivals), bool), rivals)
-        return model.ranker.learn(
-            ranker_loss(model, lessons, candidates, logits, sampled), settings.learning_rate
-        )
+    def _learn_ranking(self, batch: Batch, random: np.random.Generator) -> bool:
+        return train_ranker(self._model, self._model.ranker, self._progress, batch, random)
 
     @torch.no_grad()
     def _measure_recall(
@@ -126,7 +93,9 @@ class Trainer:
             _ALL_SOURCES,
         )
         blend = (
-            model.blender(candidates, model.matcher.affinity(interests, candidates.items)).numpy()
+            model.blender.quick(
+                candidates, model.matcher.likeness(single.requests, interests, candidates.items)
+            ).numpy()
             + log_priors
         )
         found = candidates.items[0][

@@ -34,7 +34,7 @@ class TargetAttention(nn.Module):
     def over_chosen(
         self, candidates: torch.Tensor, actions: torch.Tensor, chosen: np.ndarray
     ) -> torch.Tensor:
-        """Each candidate over its own `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 ends a list."""
+        """Each candidate over its `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 pads."""
         queries = (self.query(candidates) * self.scale).flatten(0, 1)
         chosen = chosen.reshape(len(queries), -1)
         attended = _Attend.apply(queries, self.key(actions), self.value(actions), chosen, self.heads)

@@ -1,31 +1,45 @@
-"""The last step of matching: one score from MIND's cosine and the live counts."""
+"""Small networks that turn MIND's cosines and the live counts into the logit of the next engagement."""
 
 import numpy as np
 import torch
+from torch import nn
 
-from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.inputs import Candidates
+from freshrank.models.mind import LIKENESSES
 from freshrank.models.network import Linear, Network
-from freshrank.tune import T
+from freshrank.models.numbers import CANDIDATE_NUMBERS, QUICK_NUMBERS, REQUEST_NUMBERS
 
-_HIDDEN = T("b_hidden", 48)
+
+class Blend(nn.Module):
+    """Reads each candidate's first `numbers`. It starts at zero, so an untrained system answers by counts."""
+
+    def __init__(self, numbers: int, hidden: int) -> None:
+        super().__init__()
+        self.numbers = numbers
+        self.candidate = Linear(LIKENESSES + numbers, hidden)
+        self.request = Linear(REQUEST_NUMBERS, hidden, bias=False)
+        self.second, self.out = Linear(hidden, 24), Linear(24, 1, 0.0, bias=False)
+
+    def forward(self, candidates: Candidates, likeness: torch.Tensor) -> torch.Tensor:
+        """[requests, candidates]"""
+        numbers = torch.cat([4 * likeness, torch.from_numpy(candidates.numbers[..., : self.numbers])], -1)
+        request = self.request(torch.from_numpy(candidates.request_numbers))[:, None]
+        return 2 * self.out(self.second((self.candidate(numbers) + request).relu()).relu())[..., 0]
 
 
 class Blender(Network):
-    """Learns how far each candidate's chance of being the next engagement is from its counted prior.
+    """Each blend learns how far a candidate's chance is from its counted prior, as a logarithm.
 
-    It starts at zero, so an untrained system answers by counts alone.
+    `quick` orders the hundreds of candidates that matching finds. `thorough` also reads the numbers
+    that cost a pass over a candidate's own followers, so it sees only those that are kept for ranking.
     """
 
     def __init__(self, random: np.random.Generator) -> None:
         super().__init__()
-        self.candidate = Linear(CANDIDATE_NUMBERS + 1, _HIDDEN)
-        self.request = Linear(REQUEST_NUMBERS, _HIDDEN, bias=False)
-        self.second, self.out = Linear(_HIDDEN, _HIDDEN // 2), Linear(_HIDDEN // 2, 1, 0.0, bias=False)
+        self.quick, self.thorough = Blend(QUICK_NUMBERS, 32), Blend(CANDIDATE_NUMBERS, 80)
         self.seal(random)
 
-    def forward(self, candidates: Candidates, affinity: torch.Tensor) -> torch.Tensor:
-        """[requests, candidates], to add to the log of the prior."""
-        numbers = torch.cat([torch.from_numpy(candidates.numbers), 4 * affinity[..., None]], -1)
-        hidden = self.candidate(numbers) + self.request(torch.from_numpy(candidates.request_numbers))[:, None]
-        return 2 * self.out(self.second(hidden.relu()).relu())[..., 0]
+
+def combined(quick: torch.Tensor, thorough: torch.Tensor) -> torch.Tensor:
+    """The two learn apart, so their errors partly cancel."""
+    return torch.lerp(quick, thorough, 0.75)

@@ -10,7 +10,8 @@ from torch import nn
 
 from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import ItemEmbedding
-from freshrank.models.inputs import Requests, Sizes
+from freshrank.models.inputs import Requests
+from freshrank.models.sizes import Sizes
 from freshrank.retrieval.hamming import hamming_top_k
 
 

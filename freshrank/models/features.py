@@ -8,6 +8,7 @@ from numba import njit
 from freshrank.models import numbers, tally
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.tally import Counts, Scratch
+from freshrank.state.vocabulary import find_rows
 
 UNIFORM_SHARE = 0.15
 
@@ -22,6 +23,7 @@ class Wanted(NamedTuple):
     draws: (
         np.ndarray
     )  # [requests, drawn] sorted numbers in [0, 1), each drawing one by its prior; −1 for none
+    thorough: bool  # whether to make the numbers past QUICK_NUMBERS too
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -68,8 +70,11 @@ def describe(
 
         numbers.add_tastes(counts, scratch.tastes, items, engaged, surprise, of_requests[r, 3])
         numbers.of_candidates(
-            counts, scratch, rows[r, :filled], log_priors[r], ages, of_requests[r], of_candidates[r]
+            counts, scratch, rows[r, :filled], log_priors[r], items, ages, of_requests[r], of_candidates[r]
         )
+        if wanted.thorough:
+            as_triggers = find_rows(counts.trigger_slots, counts.trigger_ids, counts.ids[rows[r, :filled]])
+            numbers.of_neighbours(counts, scratch, as_triggers, of_candidates[r])
         numbers.clear_tastes(counts, scratch.tastes, items)
         tally.clear(scratch, used)
     return rows, log_priors, of_candidates, of_requests

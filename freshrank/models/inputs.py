@@ -9,26 +9,6 @@ TIME_BUCKETS = 26
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """The settings that shape a model; `Settings` describes each."""
-
-    ranker: str
-    dim: int
-    short_history: int
-    long_history: int
-    top_k: int
-    bits: int
-    attention_heads: int
-    transact_layers: int
-    transact_columns: int
-    hidden: int
-    matcher_dim: int
-    matcher_history: int
-    matcher_bits: int
-    interests: int
-
-
-@dataclass(frozen=True)
 class _ByRequest:
     def take(self, which: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))

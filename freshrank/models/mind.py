@@ -6,23 +6,22 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from freshrank.models.embedding import Embedding, ItemEmbedding
-from freshrank.models.inputs import TIME_BUCKETS, Requests, Sizes
+from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.network import Linear, Network
-from freshrank.tune import T
+from freshrank.models.sizes import Sizes
 
+LIKENESSES = 5
 _ROUNDS = 3
 # Scores are cosines, because a fingerprint keeps only a vector's direction. This makes them logits.
-SHARPNESS = T("m_sharp", 10.0)
+SHARPNESS = 10.0
 
 
 class Mind(Network):
     def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
         super().__init__()
         dim, self.length, self.most = sizes.matcher_dim, sizes.matcher_history, sizes.interests
-        self.items = ItemEmbedding(
-            dim, sizes.matcher_bits, T("m_rate", 0.3), T("m_spread", 0.3) / dim**0.5, T("m_calm", 1.0)
-        )
-        self.tokens = Embedding("tokens", dim, T("mt_rate", 0.1), calm=1.0)
+        self.items = ItemEmbedding(dim, sizes.matcher_bits, rate=0.15, spread=0.3 / dim**0.5, calm=4.0)
+        self.tokens = Embedding("tokens", dim, 0.1, calm=1.0)
         # How much an action counts, as a logarithm: by its type, its age and its place.
         self.actions = Embedding("actions", 1, 0.1, calm=1.0)
         self.ages = Embedding("fixed", 1, 0.1, calm=1.0)
@@ -31,17 +30,15 @@ class Mind(Network):
         self.bilinear = Linear(dim, dim, 0.0, bias=False)  # added to the identity
         self.widen, self.narrow = Linear(2 * dim, dim), Linear(dim, dim, 0.1)
         # Drawn once and stored with the weights, so that an answer repeats.
-        starting = T("m_logit", 1.0) * np.random.default_rng(0).standard_normal(
-            (self.most, self.length), np.float32
-        )
+        starting = 0.5 * np.random.default_rng(0).standard_normal((self.most, self.length), np.float32)
         self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
         self.seal(random)
 
     def forward(self, requests: Requests) -> torch.Tensor:
-        """Unit interests [requests, interests, dim]. A short history repeats its first in the spare places."""
+        """Unit interests [requests, interests, dim]. Spare places repeat the first."""
         items, actions, buckets, present = requests.latest(self.length)
         behaviours = self.vectors(items)
-        behaviours = behaviours + T("m_bil", 0.3) * self.bilinear(behaviours)  # [requests, actions, dim]
+        behaviours = behaviours + 0.3 * self.bilinear(behaviours)  # [requests, actions, dim]
         counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
         counts = (counts * torch.from_numpy(present))[:, None]  # [requests, 1, actions]
 
@@ -51,7 +48,7 @@ class Mind(Network):
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
             for _ in range(_ROUNDS - 1):
                 capsules = _squash((logits.softmax(1) * counts) @ behaviours)
-                logits = logits + T("m_route", 1.0) * capsules @ behaviours.transpose(1, 2)
+                logits = logits + capsules @ behaviours.transpose(1, 2)
         capsules = _squash((logits.softmax(1) * counts) @ behaviours)
 
         profile = self.tokens.bag(requests.tokens)[:, None].expand_as(capsules)
@@ -65,6 +62,20 @@ class Mind(Network):
         """[requests, candidates]: each candidate's cosine with its nearest interest."""
         return (interests @ self.vectors(items).transpose(1, 2)).amax(1)
 
+    def likeness(self, requests: Requests, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
+        """[requests, candidates, LIKENESSES]: cosines with the interests and with the latest actions."""
+        history = self.vectors(requests.latest(self.length)[0])
+        cosines = torch.cat([interests, history], 1) @ self.vectors(items).transpose(1, 2)
+        to_interests, to_history = cosines[:, : self.most], cosines[:, self.most :]
+        found = (
+            to_interests.amax(1),
+            to_history[:, 0],
+            to_history[:, :4].mean(1),
+            to_history.mean(1),
+            to_history.amax(1),
+        )
+        return torch.stack(found, -1)
+
     def loss(
         self, interests: torch.Tensor, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray
     ) -> torch.Tensor:
@@ -72,22 +83,9 @@ class Mind(Network):
 
         `offsets` [requests, 1 + negatives] is added to the logits: −log Q, or −∞ to leave one out.
         """
-        target = self.vectors(targets)[:, None]
-        if T("m_max", 0):
-            cosines = torch.cat(
-                [
-                    (interests * target).sum(-1).amax(1, keepdim=True),
-                    (interests @ self.vectors(negatives).T).amax(1),
-                ],
-                1,
-            )
-        else:
-            # Label-aware attention: the interests nearest to the target answer for it.
-            attention = (T("m_power", 10.0) * (interests * target).sum(-1, keepdim=True).detach()).softmax(1)
-            user = normalize((attention * interests).sum(1), dim=-1, eps=1e-3)
-            cosines = torch.cat(
-                [(user * target[:, 0]).sum(-1, keepdim=True), user @ self.vectors(negatives).T], 1
-            )
+        # Label-aware attention at infinite power: each item meets the interest nearest to it, as in serving.
+        of_targets = self.affinity(interests, targets[:, None])
+        cosines = torch.cat([of_targets, (interests @ self.vectors(negatives).T).max(1).values], 1)
         return -(SHARPNESS * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
 
 

@@ -44,7 +44,7 @@ class Network(nn.Module):
         loss.backward()
         sparse = [(embedding, *embedding.gradients()) for embedding in self.embeddings.values()]
         norms = [np.vdot(self._gradient, self._gradient), *(np.vdot(sums, sums) for _, _, sums in sparse)]
-        finite = bool(np.isfinite([loss.item(), *norms]).all())
+        finite = bool(np.isfinite(np.array([loss.item(), *norms])).all())
         if finite:
             self.dense["train_steps"][0] += 1
             steps = self.dense["train_steps"][0]

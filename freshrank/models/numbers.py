@@ -1,13 +1,18 @@
 """The numeric features of a request and of its candidates, each scaled to about ±1."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from freshrank.models import tally as columns
 from freshrank.models.tally import SESSION_SECONDS, Counts, Scratch, overall_rate
+from freshrank.state import covisits
 from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
+from freshrank.state.covisits import ANY, CELLS
 
-REQUEST_NUMBERS, CANDIDATE_NUMBERS = 24, 44
+REQUEST_NUMBERS, CANDIDATE_NUMBERS = 27, 54
+QUICK_NUMBERS = 48  # the rest come from `of_neighbours`
 USUAL_RATE, _POPULARITY, _NOVELTY, _MEAN_SURPRISE = range(4)  # places among a request's numbers
 _TASTE_DEPTH = 256
 _FADES = np.array([0.5, 0.85, 0.97, 0.997])
@@ -15,7 +20,8 @@ _LONGEST_AGE = 3e7
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _log(value: float) -> np.float32:
+def _log(value: Any) -> Any:
+    """In single precision, which is quicker."""
     return np.log(np.float32(value))
 
 
@@ -67,6 +73,12 @@ def of_request(
     out[21], out[22] = length == 0, 4 * (overall_rate(counts.overall, 0) - usual)
     out[23] = 2 * (engaged[0] - usual) if length else 0
 
+    # How well the counts explain the latest actions says how far to trust them for the next.
+    for place in range(min(length, 8)):
+        line = lines[items[place]]
+        out[24 + (place > 1)] += _log(1 + 3000 * tally[line, columns.BY_LONG]) / (4 if place < 2 else 12)
+        out[26] += _log(1 + 3000 * tally[line, columns.TREND]) / 16
+
     popularity = novelty = total = 0.0
     for place in range(min(length, 24)):
         weight = 0.88**place
@@ -113,6 +125,7 @@ def of_candidates(
     scratch: Scratch,
     rows: np.ndarray,
     log_priors: np.ndarray,
+    items: np.ndarray,
     ages: np.ndarray,
     request: np.ndarray,
     numbers: np.ndarray,
@@ -120,6 +133,8 @@ def of_candidates(
     lines, _, tally, tastes = scratch
     seen, stamps, born, tokens, step = counts.items, counts.stamps, counts.born, counts.tokens, counts.step
     usual, depth = overall_rate(counts.overall, -1), min(_TASTE_DEPTH, len(ages)) + 3
+    last = items[0] if len(items) else 0
+    last_popularity = _log(seen[last, SHOWN, -1] + 0.5)
     for c, row in enumerate(rows):
         out, line = numbers[c], lines[row]
         out[0] = log_priors[c] / 2 + 3.5
@@ -153,6 +168,12 @@ def of_candidates(
             out[33], out[34], out[35] = 1, 2 - _log(place) / 3, _log_age(ages[place - 1])
             out[36] = ages[place - 1] < SESSION_SECONDS
 
+        if last and row:
+            out[44] = (_log(seen[row, SHOWN, -1] + 0.5) - last_popularity) / 2
+            out[45] = abs(out[44])
+            out[46] = _log(30 + abs(born[row] - born[last])) / 2 - 4
+            out[47] = tokens[row, 0] != 0 and tokens[row, 0] == tokens[last, 0]
+
         # The first token, which is the category where there is one; then the mean over all.
         members = 0
         for token in tokens[row]:
@@ -170,3 +191,28 @@ def of_candidates(
                 members += 1
         for column in range(41, 44):
             out[column] /= max(1, members)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, numbers: np.ndarray) -> None:
+    """What the request's tally says of each candidate's own followers."""
+    lines, _, tally, _ = scratch
+    cell_items, cell_weights = counts.cell_items, counts.cell_weights
+    for c, trigger in enumerate(triggers):
+        near = far = known = habit = surprise = square = total = np.float32(0)
+        for cell in range(np.uint64(trigger * CELLS), np.uint64(trigger * CELLS + counts.filled[trigger])):
+            line, weight = np.uint64(lines[np.uint64(cell_items[cell])]), cell_weights[cell, ANY]
+            total += weight
+            square += weight * weight
+            near += weight * tally[line, columns.BY_ANY]
+            far += weight * tally[line, columns.BY_LONG]
+            known += weight * (tally[line, columns.OWN_PLACE] > 0)
+            habit += weight * tally[line, columns.OWN_RECENT]
+            surprise += weight * tally[line, columns.OWN_SURPRISE]
+        if total > 0:
+            unit = np.float32(2 ** ((counts.step - counts.bases[trigger]) / covisits.HALF_LIVES[ANY]))
+            out, total = numbers[c], total + 5 * unit
+            out[48], out[49] = _log(1 + 3000 * near / total), _log(1 + 3000 * far / total)
+            out[50], out[51] = 3 * known / total, _log(1 + 100 * habit / total)
+            out[52] = 5 * surprise / (known + 3 * unit)
+            out[53] = _log(1 + 100 * near / np.sqrt(square))

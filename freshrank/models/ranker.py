@@ -9,11 +9,11 @@ from torch import nn
 
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.encoders import Encoder, HammingAttention, Scene, ShortAttention
-from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
-from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, Sizes, time_buckets
+from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, time_buckets
 from freshrank.models.network import Linear, Network
+from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
+from freshrank.models.sizes import Sizes
 from freshrank.models.transact import TransAct
-from freshrank.tune import T
 
 _CROSS_RANK = 16
 
@@ -27,16 +27,13 @@ RANKERS = {
     "eta": Recipe((ShortAttention, HammingAttention), cross_layers=0),
     "transact": Recipe((TransAct,), cross_layers=1),
     "eta-transact": Recipe((TransAct, HammingAttention), cross_layers=1),
-    "none": Recipe((), cross_layers=0),
 }
 
 
 class Logits(NamedTuple):
     engaged: torch.Tensor  # [requests, candidates]: of any engagement, if shown
     pick: torch.Tensor  # [requests, candidates]: added to the matcher's logit of being the next engagement
-    actions: (
-        torch.Tensor
-    )  # [requests, candidates, action rows]: the log of each action's probability, if shown
+    actions: torch.Tensor  # [requests, candidates, action rows]: log probabilities, if shown
 
 
 class Cross(nn.Module):
@@ -54,19 +51,17 @@ class Ranker(Network):
     def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
         super().__init__()
         recipe, dim, self.short = RANKERS[sizes.ranker], sizes.dim, sizes.short_history
-        spread = T("r_spread", 0.3) / dim**0.5
-        rate, calm = T("r_rate", 0.2), T("r_calm", 0.3)
+        spread = 0.3 / dim**0.5
+        rate, calm = 0.2, 0.3
         self.items = ItemEmbedding(dim, sizes.bits, rate, spread, calm)
         self.tokens = Embedding("tokens", dim, rate, spread, calm)
-        self.users = Embedding(
-            "users", dim, T("u_rate", 0.05), calm=calm
-        )  # slow: the history carries what is recent
+        self.users = Embedding("users", dim, 0.05, calm=calm)  # slow: the history carries what is recent
         self.actions = Embedding("actions", dim, rate, 1 / dim**0.5, calm)
         self.ages = Embedding("fixed", dim, rate, calm=calm)
         self.ages.grow(TIME_BUCKETS)
-        self.item_biases = Embedding("items", 1, T("ib_rate", 0.2), calm=1.0)
-        self.token_biases = Embedding("tokens", 1, T("tb_rate", 0.1), calm=1.0)
-        self.action_heads = Embedding("actions", sizes.hidden // 2 + 2, 0.3, calm=1.0)
+        self.item_biases = Embedding("items", 1, 0.2, calm=1.0)
+        self.token_biases = Embedding("tokens", 1, 0.1, calm=1.0)
+        self.action_heads = Embedding("actions", sizes.hidden // 2 + dim + 2, 0.5, calm=1.0)
 
         self.encoders = nn.ModuleList(encoders := [make(sizes) for make in recipe.encoders])
         width = 5 * dim + CANDIDATE_NUMBERS + REQUEST_NUMBERS + sum(encoder.width for encoder in encoders)
@@ -101,11 +96,13 @@ class Ranker(Network):
             x = cross(first, x)
         hidden = self.second(self.first(x).relu()).relu()
 
-        engaged, pick = (self.heads(hidden) + T("short_gain", 0.3) * self.shortcut(x)).unbind(-1)
+        engaged, pick = (self.heads(hidden) + 0.3 * self.shortcut(x)).unbind(-1)
         biases = self.item_biases(candidates.items) + self.token_biases.bag(candidates.tokens)
         engaged = engaged + (biases + self.token_biases.bag(requests.tokens)[:, None])[..., 0]
         # Rare actions lean on the engagement logit, and start rare.
-        basis = torch.cat([hidden, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1)
+        basis = torch.cat(
+            [hidden, 2 * own, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1
+        )
         heads = self.action_heads(np.arange(self.action_heads.size))
         return Logits(engaged, pick, basis @ heads.T - 3.0)
 

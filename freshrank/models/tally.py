@@ -17,7 +17,8 @@ SESSION_SECONDS = 1800.0
 # The columns of a tally. The first eight come from the history's followers.
 BY_LATELY, BY_ANY, BY_ENGAGED, BY_NEXT, BY_SESSION, BY_LONG, BY_TASTE, BY_LONG_ENGAGED = range(8)
 COHORT_LATELY, COHORT_ANY, TREND, OWN_ENGAGED, OWN_SKIPPED, OWN_PLACE, OWN_HABIT = range(8, 15)
-COLUMNS = 16
+OWN_RECENT, OWN_SURPRISE = 15, 16
+COLUMNS = 17
 
 
 class Counts(NamedTuple):
@@ -32,6 +33,9 @@ class Counts(NamedTuple):
     stamps: np.ndarray
     born: np.ndarray
     tokens: np.ndarray
+    ids: np.ndarray
+    trigger_slots: np.ndarray
+    trigger_ids: np.ndarray
     bases: np.ndarray
     totals: np.ndarray
     filled: np.ndarray
@@ -149,10 +153,13 @@ def fill(
             line, used = line_of(lines, rows, used, trending[span, place])
             tally[line, TREND] += shares[span, place] / counters.SPANS
 
+    overall_surprise = surprise.sum() / (len(surprise) + 2)
     for place in range(min(OWN_DEPTH, len(items))):
         line, used = line_of(lines, rows, used, items[place])
         tally[line, OWN_ENGAGED if engaged[place] else OWN_SKIPPED] += 1
         tally[line, OWN_HABIT] += engaged[place] / (1 + place / 100)
+        tally[line, OWN_RECENT] += 1 / (1 + place / 3)
+        tally[line, OWN_SURPRISE] += surprise[place] - overall_surprise
         if tally[line, OWN_PLACE] == 0:
             tally[line, OWN_PLACE] = place + 1
 

@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 from freshrank.models.encoders import Encoder, Scene
-from freshrank.models.inputs import Sizes
 from freshrank.models.network import Linear
+from freshrank.models.sizes import Sizes
 
 _FEED_FORWARD = 32
 _CHUNK_NUMBERS = 1 << 18  # candidates are encoded in runs whose tokens fit the processor's cache
@@ -25,7 +25,7 @@ class Block(nn.Module):
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, tokens: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
-        """`tokens` [requests, candidates, actions, width]; `barred` [requests, actions] is added to logits."""
+        """`tokens` [requests, candidates, actions, width]; `barred` [requests, actions] adds to logits."""
         logits = (self.query_key(tokens) * self.scale) @ tokens.transpose(2, 3) + barred[:, None, None]
         return self._finish(tokens + logits.softmax(-1) @ self.value_out(tokens))
 

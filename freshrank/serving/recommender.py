@@ -9,14 +9,15 @@ import torch
 from freshrank.learner.encoding import NO_LIMIT, Encoded, Encoder, Query, request_tokens
 from freshrank.learner.model import Model
 from freshrank.learner.snapshots import Delta
-from freshrank.models.inputs import Candidates
+from freshrank.models.blender import combined
 from freshrank.serving.answers import Answer, Question, Scored
-from freshrank.serving.matching import Matcher
+from freshrank.serving.matching import Found, Matcher, ordered
 from freshrank.state.counters import SHOWN
 from freshrank.state.history import History
 from freshrank.state.ids import HIDE_CODE, action_code, context_code, stable_id
-from freshrank.tune import T
 
+# The ranker's pick head learns from few rivals, so it is noisier than the blends that it corrects.
+_PICK_TRUST = 0.4
 _NEW_UNTIL_SHOWN = 20
 _NEW_CONSIDERED = 32
 _NOTHING = np.zeros(0, np.int32)
@@ -73,34 +74,37 @@ class Recommender:
         if not k or not allowed.any():
             return _NOTHING, np.zeros(0)
         if stranger:
-            return _best(*self.matcher.trending(encoded, allowed, k), k)
+            return _best(self.matcher.trending(encoded, allowed, k), k)
+        interests = model.matcher(encoded.requests)
         if question.kind == "match":
-            return _best(*self.matcher.personal(encoded, allowed, k, _NOTHING), k)
+            return _best(self.matcher.personal(encoded, interests, allowed, k), k)
 
-        random = np.random.default_rng(
-            [abs(stable_id(question.user)), history.header.serial, int(model.counters.step)]
-        )
+        wanted = max(k, model.settings.candidates)
+        matches = self.matcher.personal(encoded, interests, allowed, wanted)[0][:wanted]
+        # Seeded by the state, so the same question gets the same answer until something happens.
+        seed = abs(stable_id(question.user)), history.header.serial, int(model.counters.step)
+        random = np.random.default_rng(seed)
         places = random.binomial(k, model.settings.exploration)
         new = self._new_items(allowed, random) if places else _NOTHING
-        wanted = max(k, model.settings.candidates)
-        candidates, logits = self.matcher.personal(encoded, allowed, wanted, new)
-        is_new = np.isin(candidates.items[0], new)
-        kept = np.union1d(_order(candidates, logits)[:wanted], np.flatnonzero(is_new))
-        candidates, is_new = candidates.columns(kept[None]), is_new[kept]
-        logits = logits[kept] + self._rerank(encoded, candidates)
-        explored = np.flatnonzero(is_new)[np.argsort(-logits[is_new])[:places]]
-        return _best(candidates, logits, k, explored)
+        rows, logits = self._rerank(encoded, interests, np.union1d(matches, new))
+        return _best((rows, logits), k, rows[np.isin(rows, new)][:places])
 
-    def _rerank(self, encoded: Encoded, candidates: Candidates) -> np.ndarray:
-        """What the ranker adds to the matcher's logits: its own view of the pick, and the actions' worth."""
+    def _rerank(self, encoded: Encoded, interests: torch.Tensor, rows: np.ndarray) -> Found:
+        """By the chance of being the next engagement, times what the actions that may follow are worth."""
         model = self.model
+        candidates, log_priors = self._encoder.candidates(encoded, rows[None])
+        likeness = model.matcher.likeness(encoded.requests, interests, candidates.items)
+        blend = combined(
+            model.blender.quick(candidates, likeness), model.blender.thorough(candidates, likeness)
+        )
         logits = model.ranker(encoded.requests, candidates)
         weights = model.settings.action_weights
         heads = model.actions.find(np.array([action_code(action) for action in weights], np.int64))
         per_engagement = (logits.actions[0, :, heads].exp() / logits.engaged[0, :, None].sigmoid()).numpy()
         worth = 1 + per_engagement.clip(max=10) @ (np.array(list(weights.values())) * (heads > 0))
         # Smoothly kept above zero, so that much-hidden items still have an order.
-        return T("pick_gain", 1.0) * logits.pick[0].numpy() + np.log(np.logaddexp(0, 4 * worth.clip(-50)))
+        log_worth = np.log(np.logaddexp(0, 4 * worth.clip(-50)))
+        return ordered(rows, (blend + _PICK_TRUST * logits.pick).numpy()[0] + log_priors[0] + log_worth)
 
     def _new_items(self, allowed: np.ndarray, random: np.random.Generator) -> np.ndarray:
         counters = self.model.counters
@@ -111,17 +115,10 @@ class Recommender:
         return np.r_[rows[:half], random.permutation(rows[half:])[:half]]
 
 
-def _order(candidates: Candidates, logits: np.ndarray) -> np.ndarray:
-    filled = np.flatnonzero(candidates.items[0])
-    return filled[np.argsort(-logits[filled], kind="stable")]
-
-
-def _best(
-    candidates: Candidates, logits: np.ndarray, k: int, required: np.ndarray = _NOTHING
-) -> tuple[np.ndarray, np.ndarray]:
-    """The k best rows and their shares; the `required` places displace the last of the others."""
-    order = _order(candidates, logits)
-    shares = np.exp(logits[order].astype(float) - logits[order[0]])
-    is_required = np.isin(order, required)
+def _best(found: Found, k: int, required: np.ndarray = _NOTHING) -> tuple[np.ndarray, np.ndarray]:
+    """The k best rows and their shares; the `required` rows displace the last of the others."""
+    rows, logits = found
+    shares = np.exp(logits.astype(float) - logits[0])
+    is_required = np.isin(rows, required)
     taken = is_required | ((~is_required).cumsum() <= k - len(required))
-    return candidates.items[0, order[taken]], (shares / shares.sum())[taken]
+    return rows[taken], (shares / shares.sum())[taken]

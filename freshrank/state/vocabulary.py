@@ -35,8 +35,13 @@ class Vocabulary:
         """Each row's id; 0 where the row is free."""
         return self._table["key"][: self.size]
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first arguments of `find_rows`, for compiled code."""
+        return self._slots, self._table["key"]
+
     def find(self, ids: np.ndarray) -> np.ndarray:
-        return _find(self._slots, self._table["key"], ids.ravel()).reshape(ids.shape)
+        return find_rows(*self.arrays, ids.ravel()).reshape(ids.shape)
 
     def next_turn(self) -> None:
         """Rows admitted since the last call are in use and are never evicted; this releases them."""
@@ -115,7 +120,7 @@ def _probe(slots: np.ndarray, keys: np.ndarray, key: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _find(slots: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> np.ndarray:
+def find_rows(slots: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> np.ndarray:
     rows = np.zeros(len(ids), np.int32)
     for i in range(len(ids)):
         if ids[i] != 0:

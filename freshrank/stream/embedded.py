@@ -81,11 +81,8 @@ class Embedded:
             return version
 
     def status(self) -> dict[str, Any]:
-        with self._lock:
-            return self.learner.status() | {
-                "waiting": len(self._waiting),
-                "rejected": dict(self.journal.reasons),
-            }
+        """Taken without the writers' lock, so it answers during a long write."""
+        return self.learner.status() | {"waiting": len(self._waiting), "rejected": dict(self.journal.reasons)}
 
     def close(self) -> None:
         with self._lock, self._closer:

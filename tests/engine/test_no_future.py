@@ -101,7 +101,7 @@ def test_a_joined_outcome_is_judged_by_the_score_at_its_impression(open_trained)
 
 
 @pytest.mark.parametrize("kind", ["match", "rank", "recommend"])
-def test_a_query_encodes_and_tallies_its_history_once(trained, monkeypatch, kind):
+def test_a_query_encodes_its_history_once_and_tallies_it_once_a_stage(trained, monkeypatch, kind):
     calls = []
     for name in "requests", "candidates":
 
@@ -112,4 +112,4 @@ def test_a_query_encodes_and_tallies_its_history_once(trained, monkeypatch, kind
         monkeypatch.setattr(Encoder, name, counting)
     more = {"items": NAMES} if kind == "rank" else {"k": 60, "exclude_seen": False}
     assert len(getattr(trained, kind)("u0", time=LATER, **more).items) == 60
-    assert calls == ["requests", "candidates"]
+    assert calls == ["requests"] + ["candidates"] * (2 if kind == "recommend" else 1)

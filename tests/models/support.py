@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from freshrank.config import Settings
-from freshrank.models.inputs import Candidates, Requests, Sizes
+from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
+from freshrank.models.sizes import Sizes
 
 ROWS = {"items": 41, "users": 5, "tokens": 9, "actions": 4}
 SHORT, LONG, TOP_K = 6, 20, 4

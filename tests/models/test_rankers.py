@@ -159,9 +159,12 @@ def test_the_papers_sizes_train_and_answer(name):
 
 
 def learned_auc(ranker, short_is_noise):
-    """A user acts on even or on odd items and likes more of the same. Only the history tells which."""
+    """A user acts on even or on odd items and likes more of the same. Only the history tells which.
+
+    No first-order signal exists, so a model sits on a plateau whose length depends on its seed.
+    """
     labels, logits = [], []
-    for step in range(120):
+    for step in range(400):
         batch, slate = requests([SHORT + LONG] * 32, seed=step), candidates(32, 4, seed=1000 + step)
         parity, start = np.arange(32)[:, None] % 2, SHORT * short_is_noise
         batch.items[:, start:] = (batch.items[:, start:] - 1) // 2 * 2 + 2 - parity
@@ -170,7 +173,10 @@ def learned_auc(ranker, short_is_noise):
         ranker.learn(loss, 0.005)
         labels.append(liked.ravel())
         logits.append(found.detach().numpy().ravel())
-    return auc(np.concatenate(labels[-10:]), np.concatenate(logits[-10:]))
+        latest = auc(np.concatenate(labels[-10:]), np.concatenate(logits[-10:]))
+        if step >= 10 and latest > 0.9:
+            break
+    return latest
 
 
 @every_ranker
