@@ -10,13 +10,22 @@ from freshrank.state.table import Section, Values
 
 
 class Network(nn.Module):
-    """A subclass builds its layers and `Embedding`s as attributes, then calls `seal`."""
+    """A subclass builds its layers, then calls `seal`.
+
+    An `Embedding` or any other `Section` that is an attribute of it, or of a module within it, is found.
+    """
 
     embeddings: dict[str, Embedding]
 
     def seal(self, random: np.random.Generator) -> None:
         """Draw the starting weights, and move them into one array for the optimizer and for deltas."""
-        self.embeddings = {name: part for name, part in vars(self).items() if isinstance(part, Embedding)}
+        self._declared: dict[str, Section] = {
+            f"{path}.{name}".lstrip("."): part
+            for path, module in self.named_modules()
+            for name, part in vars(module).items()
+            if isinstance(part, Section)
+        }
+        self.embeddings = {name: part for name, part in self._declared.items() if isinstance(part, Embedding)}
         size = sum(parameter.numel() for parameter in self.parameters())
         self.dense = Values(
             weights=np.zeros(size, np.float32),
@@ -37,7 +46,7 @@ class Network(nn.Module):
                 parameter.grad = torch.from_numpy(self._gradient[place].reshape(parameter.shape))
 
     def sections(self) -> dict[str, Section]:
-        return {"dense": self.dense, **self.embeddings}
+        return {"dense": self.dense, **self._declared}
 
     def learn(self, loss: torch.Tensor, rate: float) -> bool:
         """One step down `loss`. If it or any gradient is not finite, nothing changes and this is False."""

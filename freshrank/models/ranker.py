@@ -1,6 +1,5 @@
 """A ranker is embeddings, history encoders, an interaction network and heads."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,43 +7,20 @@ import torch
 from torch import nn
 
 from freshrank.models.embedding import Embedding, ItemEmbedding
-from freshrank.models.encoders import Encoder, HammingAttention, Scene, ShortAttention
+from freshrank.models.encoders import Scene
 from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, time_buckets
-from freshrank.models.network import Linear, Network
-from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
+from freshrank.models.interaction import Fields
+from freshrank.models.network import Network
+from freshrank.models.recipes import RANKERS
 from freshrank.models.sizes import Sizes
-from freshrank.models.transact import TransAct
 
-_CROSS_RANK = 16
-
-
-class Recipe(NamedTuple):
-    encoders: tuple[Callable[[Sizes], Encoder], ...]
-    cross_layers: int
-
-
-RANKERS = {
-    "eta": Recipe((ShortAttention, HammingAttention), cross_layers=0),
-    "transact": Recipe((TransAct,), cross_layers=1),
-    "eta-transact": Recipe((TransAct, HammingAttention), cross_layers=1),
-}
+__all__ = ["RANKERS", "Logits", "Ranker"]
 
 
 class Logits(NamedTuple):
     engaged: torch.Tensor  # [requests, candidates]: of any engagement, if shown
     pick: torch.Tensor  # [requests, candidates]: added to the matcher's logit of being the next engagement
     actions: torch.Tensor  # [requests, candidates, action rows]: log probabilities, if shown
-
-
-class Cross(nn.Module):
-    """A low-rank DCN-v2 layer: x₀ ⊙ (U·V·x + b) + x."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.down, self.up = Linear(width, _CROSS_RANK, bias=False), Linear(_CROSS_RANK, width, 0.1)
-
-    def forward(self, first: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        return torch.addcmul(x, first, self.up(self.down(x)))
 
 
 class Ranker(Network):
@@ -64,10 +40,7 @@ class Ranker(Network):
         self.action_heads = Embedding("actions", sizes.hidden // 2 + dim + 2, 0.5, calm=1.0)
 
         self.encoders = nn.ModuleList(encoders := [make(sizes) for make in recipe.encoders])
-        width = 5 * dim + CANDIDATE_NUMBERS + REQUEST_NUMBERS + sum(encoder.width for encoder in encoders)
-        self.crosses = nn.ModuleList(Cross(width) for _ in range(recipe.cross_layers))
-        self.first, self.second = Linear(width, sizes.hidden), Linear(sizes.hidden, sizes.hidden // 2)
-        self.heads, self.shortcut = Linear(sizes.hidden // 2, 2, 0.1), Linear(width, 2, 0.0, bias=False)
+        self.interaction = recipe.interaction(sizes, sum(encoder.width for encoder in encoders))
         self.seal(random)
 
     def forward(self, requests: Requests, candidates: Candidates, blind: np.ndarray | None = None) -> Logits:
@@ -78,25 +51,13 @@ class Ranker(Network):
         recent = self.items(items), self.actions(actions) + self.ages(buckets)
         scene = Scene(requests, candidates.items, own, *recent, present, unmasked, self.items, self._manners)
 
-        about_request = [
-            self.tokens.bag(requests.tokens),
-            user[:, 0],
-            torch.from_numpy(candidates.request_numbers),
-        ]
-        fields = [
-            own,
-            own * user,
-            self.tokens.bag(candidates.tokens),
-            torch.from_numpy(candidates.numbers),
-            torch.cat(about_request, -1)[:, None].expand(-1, own.shape[1], -1),
-            *(encoder(scene) for encoder in self.encoders),
-        ]
-        x = first = torch.cat(fields, -1)  # [requests, candidates, width]
-        for cross in self.crosses:
-            x = cross(first, x)
-        hidden = self.second(self.first(x).relu()).relu()
+        attributes, context = self.tokens.bag(candidates.tokens), self.tokens.bag(requests.tokens)[:, None]
+        encoded = [encoder(scene) for encoder in self.encoders]
+        hidden, logits = self.interaction(
+            Fields(requests, candidates, own, attributes, user, context, encoded)
+        )
 
-        engaged, pick = (self.heads(hidden) + 0.3 * self.shortcut(x)).unbind(-1)
+        engaged, pick = logits.unbind(-1)
         biases = self.item_biases(candidates.items) + self.token_biases.bag(candidates.tokens)
         engaged = engaged + (biases + self.token_biases.bag(requests.tokens)[:, None])[..., 0]
         # Rare actions lean on the engagement logit, and start rare.

@@ -1,12 +1,13 @@
 """Arrays that share a row index, grow together and know which rows changed."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
 
 
+@runtime_checkable
 class Section(Protocol):
     """A part of the model that travels by name in deltas and snapshots."""
 
