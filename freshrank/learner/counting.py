@@ -10,8 +10,8 @@ from freshrank.models.numbers import USUAL_RATE
 from freshrank.state import covisits
 from freshrank.state.counters import HITS, LIFT, SHOWN, WON
 
-_PAIRED = 10  # earlier actions that a new one is paired with
-_FADE, _NEXT_FADE = 0.8, 0.3  # for each action in between
+_PAIRED = 20  # earlier actions that a new one is paired with
+_FADE, _NEXT_FADE = 0.9, 0.3  # for each action in between
 _BACKWARD = 0.5  # the earlier item also counts as following the later one
 
 

@@ -1,9 +1,11 @@
 """For one request, what the counts say of every item that they mention."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 from freshrank.state import counters, covisits
 from freshrank.state.counters import SHOWN, WON
@@ -19,6 +21,8 @@ BY_LATELY, BY_ANY, BY_ENGAGED, BY_NEXT, BY_SESSION, BY_LONG, BY_TASTE, BY_LONG_E
 COHORT_LATELY, COHORT_ANY, TREND, OWN_ENGAGED, OWN_SKIPPED, OWN_PLACE, OWN_HABIT = range(8, 15)
 OWN_RECENT, OWN_SURPRISE = 15, 16
 COLUMNS = 17
+# Which of a cell's weights each of the first eight columns sums.
+_WEIGHT_OF_COLUMN = [LATELY, ANY, ENGAGED, NEXT, LATELY, ANY, ENGAGED, ENGAGED]
 
 
 class Counts(NamedTuple):
@@ -53,7 +57,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(items: int, tokens: int) -> Scratch:
-    lines = 2 + (TRIGGERS + COHORTS) * CELLS + counters.SPANS * counters.TRENDING + OWN_DEPTH
+    lines = 3 + (TRIGGERS + COHORTS) * CELLS + counters.SPANS * counters.TRENDING + OWN_DEPTH
     return Scratch(
         np.zeros(items, np.int32),
         np.zeros(lines, np.int32),
@@ -62,13 +66,40 @@ def new_scratch(items: int, tokens: int) -> Scratch:
     )
 
 
-@njit(cache=True, nogil=True, inline="always")
-def line_of(lines: np.ndarray, rows: np.ndarray, used: int, row: int) -> tuple[np.uint64, int]:
-    """The item's line, opened if need be, and the number of lines now in use."""
-    if lines[np.uint64(row)] == 0:
-        lines[np.uint64(row)], rows[used] = used, row
-        used += 1
-    return np.uint64(lines[np.uint64(row)]), used
+@intrinsic
+def _add_cell(_: Any, tally: Any, line: Any, weights: Any, cell: Any, gains: Any) -> Any:
+    """`tally[line, :8] += gains * weights[cell, _WEIGHT_OF_COLUMN]` as one vector operation.
+
+    This is the learner's hottest line, and numba does not vectorise a loop so short.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def vector(argument: int, width: int, stride: int = 0) -> Any:
+            data = context.make_array(signature.args[argument])(context, builder, arguments[argument]).data
+            if stride:
+                row = context.cast(
+                    builder, arguments[argument + 1], signature.args[argument + 1], types.int64
+                )
+                data = builder.gep(data, [builder.mul(row, row.type(stride))])
+            return builder.bitcast(data, ir.VectorType(ir.FloatType(), width).as_pointer())
+
+        sums, four = vector(0, 8, COLUMNS), builder.load(vector(2, 4, 4), align=4)
+        eight = builder.shuffle_vector(four, four, ir.VectorType(ir.IntType(32), 8)(_WEIGHT_OF_COLUMN))
+        added = builder.fmul(eight, builder.load(vector(4, 8), align=4))
+        builder.store(builder.fadd(builder.load(sums, align=4), added), sums, align=4)
+
+    return types.void(tally, line, weights, cell, gains), generate
+
+
+@njit(cache=True, nogil=True)
+def _open_lines(lines: np.ndarray, rows: np.ndarray, used: int, items: np.ndarray) -> int:
+    """Give a line to each of the items that has none; returns the number now in use."""
+    for item in items:  # without a branch, which would often be mispredicted
+        is_new = lines[np.uint32(item)] == 0
+        lines[np.uint32(item)] += is_new * used
+        rows[np.uint32(used)] = item
+        used += is_new
+    return used
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
@@ -126,36 +157,31 @@ def fill(
         gains[BY_TASTE] = share[ENGAGED] * slow * (surprise[place] - mean_surprise)
         gains[BY_LONG_ENGAGED] = share[ENGAGED] * slow * engaged[place]
         liked += engaged[place]
-        for cell in range(np.uint64(trigger * CELLS), np.uint64(trigger * CELLS + counts.filled[trigger])):
-            line, used = line_of(lines, rows, used, cell_items[cell])
-            lately, ever = cell_weights[cell, LATELY], cell_weights[cell, ANY]
-            both, following = cell_weights[cell, ENGAGED], cell_weights[cell, NEXT]
-            tally[line, BY_LATELY] += gains[BY_LATELY] * lately
-            tally[line, BY_ANY] += gains[BY_ANY] * ever
-            tally[line, BY_ENGAGED] += gains[BY_ENGAGED] * both
-            tally[line, BY_NEXT] += gains[BY_NEXT] * following
-            tally[line, BY_SESSION] += gains[BY_SESSION] * lately
-            tally[line, BY_LONG] += gains[BY_LONG] * ever
-            tally[line, BY_TASTE] += gains[BY_TASTE] * both
-            tally[line, BY_LONG_ENGAGED] += gains[BY_LONG_ENGAGED] * both
+        start, stop = trigger * CELLS, trigger * CELLS + counts.filled[trigger]
+        used = _open_lines(lines, rows, used, cell_items[start:stop])
+        for cell in range(np.uint64(start), np.uint64(stop)):
+            _add_cell(tally, lines[np.uint32(cell_items[cell])], cell_weights, cell, gains)
 
     known = max(1, np.count_nonzero(cohorts))
     for trigger in cohorts:
         _shares(counts, trigger, share)
-        for cell in range(trigger * CELLS, trigger * CELLS + counts.filled[trigger]):
-            line, used = line_of(lines, rows, used, cell_items[cell])
+        start, stop = trigger * CELLS, trigger * CELLS + counts.filled[trigger]
+        used = _open_lines(lines, rows, used, cell_items[start:stop])
+        for cell in range(start, stop):
+            line = lines[cell_items[cell]]
             tally[line, COHORT_LATELY] += share[LATELY] / known * cell_weights[cell, LATELY]
             tally[line, COHORT_ANY] += share[ANY] / known * cell_weights[cell, ANY]
 
     trending, shares = counts.trending, counts.shares
     for span in range(counters.SPANS):
+        used = _open_lines(lines, rows, used, trending[span])
         for place in range(counters.TRENDING):
-            line, used = line_of(lines, rows, used, trending[span, place])
-            tally[line, TREND] += shares[span, place] / counters.SPANS
+            tally[lines[trending[span, place]], TREND] += shares[span, place] / counters.SPANS
 
     overall_surprise = surprise.sum() / (len(surprise) + 2)
+    used = _open_lines(lines, rows, used, items[:OWN_DEPTH])
     for place in range(min(OWN_DEPTH, len(items))):
-        line, used = line_of(lines, rows, used, items[place])
+        line = lines[items[place]]
         tally[line, OWN_ENGAGED if engaged[place] else OWN_SKIPPED] += 1
         tally[line, OWN_HABIT] += engaged[place] / (1 + place / 100)
         tally[line, OWN_RECENT] += 1 / (1 + place / 3)

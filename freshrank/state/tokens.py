@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
 
+import msgspec
 import numpy as np
 
 from freshrank.events import Attributes, Scalar
@@ -15,7 +16,16 @@ _SHORT_TEXT = 24
 
 
 def token_ids(kind: str, attributes: Attributes | None, limit: int) -> list[int]:
-    return [stable_id(f"{kind}\0{token}") for token in tokens(attributes, limit)] if attributes else []
+    if not attributes:
+        return []
+    # Contexts and profiles come again with every event.
+    packed = msgspec.msgpack.encode(attributes)
+    return list((_token_ids if len(packed) < 1024 else _token_ids.__wrapped__)(kind, packed, limit))
+
+
+@lru_cache(maxsize=1 << 14)
+def _token_ids(kind: str, packed: bytes, limit: int) -> tuple[int, ...]:
+    return tuple(stable_id(f"{kind}\0{token}") for token in tokens(msgspec.msgpack.decode(packed), limit))
 
 
 def tokens(attributes: Attributes, limit: int) -> list[str]:
