@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 EPOCH = 1_000_000_000
 _CHECKPOINT, _LAST_EPOCH, _ITEM, _DELETED = map(named, ("checkpoint", "epoch", "item/", "deleted/"))
 _ITEMS_AT_ONCE = 512
+MakeTrainer = Callable[[Model, Progress, RecentItems], Trainer]
 
 
 class Checkpoint(Struct):
@@ -43,7 +44,8 @@ class Checkpoint(Struct):
 class Learner:
     """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date."""
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path, settings: Settings, make_trainer: MakeTrainer = Trainer) -> None:
+        self._make_trainer = make_trainer
         check_ranker(settings)
         torch.set_num_threads(settings.threads)
         self.snapshots = Snapshots(settings.snapshots_url(folder))
@@ -112,6 +114,10 @@ class Learner:
         self._teach(lessons)
         self._unsaved += len(lessons)
 
+    def showings(self) -> list[Showing]:
+        """Those that may be taught again: their join window is open."""
+        return self._intake.join.showings()
+
     def publish(self) -> Delta | None:
         """What changed since the last delta, if anything. Weights are held back while they have collapsed."""
         arrays = self.model.changes(weights=not self._guard.collapsed)
@@ -147,9 +153,7 @@ class Learner:
                 Snapshot(version, self.settings.shape(), self.position, self.model.dump() | own)
             )
         self._intake.users.save()
-        self._store.write(
-            _CHECKPOINT, Checkpoint(version, self.position, self.totals, self._intake.join.showings())
-        )
+        self._store.write(_CHECKPOINT, Checkpoint(version, self.position, self.totals, self.showings()))
         self._store.commit()
         self.snapshots.announce(version, self.settings.keep_snapshots)
         self._saved_version, self._saved_at, self._unsaved = version, time.monotonic(), 0
@@ -198,7 +202,7 @@ class Learner:
         self.model = Model(self.settings)
         if snapshot:
             self.model.load(snapshot.arrays, snapshot.version)
-        self._trainer = Trainer(self.model, self.progress, self._recent)
+        self.trainer = self._make_trainer(self.model, self.progress, self._recent)
 
     def _go_back(self, snapshot: Snapshot) -> None:
         latest = self.model.version
@@ -227,7 +231,7 @@ class Learner:
             batch = lessons[start : start + most]
             self._admit(batch)
             queries = [self._intake.query(lesson.showing) for lesson in batch]
-            finite = self._trainer.step(batch, queries, self._intake.lacks_negatives)
+            finite = self.trainer.step(batch, queries, self._intake.lacks_negatives)
             self.totals.skipped_steps += not finite
             self.totals.examples += sum(lesson.labelled for lesson in batch)
             self._guard.check(self.progress, finite)

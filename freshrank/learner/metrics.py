@@ -72,7 +72,12 @@ def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
     """
     if not len(labels):
         return None
-    groups = np.zeros(len(labels), int) if groups is None else groups
+    _, areas, sizes = group_areas(labels, scores, np.zeros(len(labels), int) if groups is None else groups)
+    return _ratio(float(areas @ sizes), sizes.sum())
+
+
+def group_areas(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The groups that have both labels, the area of each, and its size."""
     order = np.lexsort((scores, groups))
     labels, scores, groups = labels[order], scores[order], groups[order]
     starts_group = np.r_[True, groups[1:] != groups[:-1]]
@@ -89,7 +94,7 @@ def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
     )
     pairs = positives * (sizes - positives)
     areas = (rank_sums - positives * (positives + 1) / 2)[pairs > 0] / pairs[pairs > 0]
-    return _ratio(float(areas @ sizes[pairs > 0]), sizes[pairs > 0].sum())
+    return groups[starts_group][pairs > 0], areas, sizes[pairs > 0]
 
 
 def _ratio(top: float, bottom: float) -> float | None:

@@ -37,7 +37,7 @@ class Trainer:
         taught = Taught(model.items.find(ids), ids, *flags.T)
         encoded = self._encoder.requests(queries)
         slate, _ = self._encoder.candidates(encoded, taught.rows[:, None], slate_draws(taught.picks, random))
-        _keep_or_restore_features(lessons, slate)
+        keep_or_restore_features(lessons, slate)
 
         columns = np.tile(np.r_[0 : 1 + RIVALS, SLATE : SLATE + sampled], (len(lessons), 1))
         if sampled:
@@ -104,7 +104,7 @@ class Trainer:
         self._progress.add_recall(taught.rows[one[0]] in found)
 
 
-def _keep_or_restore_features(lessons: Sequence[Lesson], slate: Candidates) -> None:
+def keep_or_restore_features(lessons: Sequence[Lesson], slate: Candidates) -> None:
     """A showing is always taught with the features that it had on arrival."""
     numbers = np.hstack([slate.numbers[:, 0], slate.request_numbers])
     for i, lesson in enumerate(lessons):
