@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import os
 import signal
 import ssl
 import tempfile
+import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,10 +27,13 @@ log = logging.getLogger(__name__)
 # rebalance then waits for ever on those that only one of them had taken.
 AGENTS = "matching", "ranking"
 CONCURRENCY = 16  # queries in progress in each agent
+_QUIET_SECONDS = 10.0
+_STOP_SECONDS = 8.0
 
 
 def run_agents(cluster: Cluster, relay: Relay, beat: Callable[[], None]) -> None:
     """Answers queries until SIGTERM or SIGINT. `beat` is called each second while they run."""
+    _quieten(logging.getLogger("aiokafka"))
     with (
         tempfile.TemporaryDirectory(prefix="freshrank-queries-") as folder,
         ThreadPoolExecutor(len(AGENTS) * CONCURRENCY, "query") as threads,
@@ -116,7 +122,31 @@ async def _run(apps: list[faust.App], beat: Callable[[], None]) -> None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 1)
     finally:
+        deadline = threading.Timer(_STOP_SECONDS, _give_up)
+        deadline.daemon = True
+        deadline.start()
         await asyncio.gather(*(app.stop() for app in apps))
+
+
+def _give_up() -> None:
+    """Faust never finishes stopping while the broker is away. Unanswered queries stay in Kafka."""
+    log.error("the agents did not stop in %g s; leaving without them", _STOP_SECONDS)
+    os._exit(1)
+
+
+def _quieten(logger: logging.Logger) -> None:
+    """While a broker is away, aiokafka reports it a hundred times a second."""
+    told_at = -_QUIET_SECONDS
+
+    def is_due(_: logging.LogRecord) -> bool:
+        nonlocal told_at
+        due = time.monotonic() - told_at >= _QUIET_SECONDS
+        told_at = time.monotonic() if due else told_at
+        return due
+
+    handler = logging.StreamHandler()
+    handler.addFilter(is_due)
+    logger.handlers, logger.propagate = [handler], False
 
 
 def credentials(settings: Settings) -> Any:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
@@ -47,7 +48,7 @@ class Cluster:
         self.events, self.items, self.deltas, self.queries, self.answers, self.dead_letters = map(
             self.name, ("events", "items", "deltas", "queries", "answers", "dead-letters")
         )
-        self._trouble = "it does not answer"
+        self._trouble = "it does not answer; check --brokers and kafka_security"
         try:
             self.admin = AdminClient(self.config())
         except KafkaException as error:
@@ -89,6 +90,10 @@ class Cluster:
         try:
             return {Place(at.topic, at.partition): end.result().offset for at, end in futures.items()}
         except KafkaException as error:
+            # After a broker's restart, the client keeps its stale leaders until it is made to look again.
+            with suppress(KafkaException):
+                self.admin.list_topics(timeout=1)
+            self.admin.poll(0)
             raise self.unavailable(error) from None
 
     def unavailable(self, error: KafkaException | KafkaError) -> Unavailable:
@@ -126,9 +131,7 @@ class Cluster:
             existing = self.admin.list_topics(timeout=PATIENCE).topics
         except KafkaException:
             self.admin.poll(0)
-            raise FreshrankError(
-                f"cannot reach Kafka at {self.settings.brokers}: {self._trouble}; check --brokers"
-            ) from None
+            raise FreshrankError(f"cannot reach Kafka at {self.settings.brokers}: {self._trouble}") from None
         wanted = {
             self.events: (self.settings.partitions, _FOREVER),
             self.items: (1, _FOREVER),

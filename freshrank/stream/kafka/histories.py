@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
 from freshrank.events import Invalid
 from freshrank.learner.intake import Arrival
 from freshrank.serving.worker import Worker
 from freshrank.state.store import named
 from freshrank.state.users import Outcome
-from freshrank.stream.kafka.cluster import PATIENCE, Cluster, Place
+from freshrank.stream.kafka.cluster import Cluster, Place
 from freshrank.stream.kafka.messages import dead_letter, moved, read_record
-from freshrank.stream.kafka.owners import GROUP
-from freshrank.stream.kafka.reader import Reader, partitions
+from freshrank.stream.kafka.owners import GROUP, Claims
+from freshrank.stream.kafka.reader import Reader
 from freshrank.stream.kafka.sender import Letter, Sender, Written, locate
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,6 @@ _MEMBERSHIP = {
     # The least that a broker allows by default. It is how long a dead worker's users go unserved.
     "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
-    "enable.auto.commit": True,
-    "enable.auto.offset.store": False,
-    "auto.commit.interval.ms": 1000,
 }
 
 
@@ -43,10 +40,10 @@ class Histories:
         self._cluster, self._worker, self._sender = cluster, worker, sender
         cluster.check_identity(worker.store.read(_IDENTITY, dict[str, int]) or cluster.identity(), "worker")
         worker.commit({_IDENTITY: msgspec.msgpack.encode(cluster.identity())}, sync=True)
-        self._reader = Reader(cluster, _MEMBERSHIP | {"group.id": cluster.name(GROUP), "client.id": url})
-        self._reader.consumer.subscribe([cluster.events], self._assign, self._revoke)
-        # The group's offsets only tell how far any worker has come. Reading resumes from the store's.
-        self._furthest: dict[Place, int] = {}
+        self._reader = Reader(cluster, _MEMBERSHIP | {"group.id": cluster.name(GROUP)})
+        self._reader.consumer.subscribe([cluster.events], self._assign, self._revoke, self._lose)
+        self._claims = Claims(self._reader, url)
+        self._cut_off: dict[Place, int] = {}
         self._repeats: OrderedDict[Written, None] = OrderedDict()
         self._changed = threading.Condition()
         self._applied: dict[Place, int] = {}
@@ -66,6 +63,7 @@ class Histories:
             self._apply(messages, stop)
         self.lag = self._reader.lag()
         self._show()
+        self._claims.renew(now=stop.is_set())
 
     def wait_to_serve(self, partition: int, seconds: float) -> bool:
         """Whether the partition is this worker's and has been read to its end."""
@@ -100,7 +98,8 @@ class Histories:
                 arrival = read_record(message)
                 if self._cluster.partition_of(arrival[0].user) == place.partition:
                     arrivals[place, offset] = arrival
-                elif offset >= self._furthest_in(place):
+                # An earlier owner may have moved it longer ago than ids are remembered.
+                elif offset >= self._claims.inherited(place):
                     letters.append(self._copy(arrival, message))
         self._sender.insist(letters, stop)
         for written, outcome in zip(arrivals, self._worker.apply(list(arrivals.values())), strict=True):
@@ -110,10 +109,6 @@ class Histories:
             self._repeats.popitem(last=False)
         # No sync: what a power cut takes is read from Kafka again.
         self._worker.commit({_key(place): msgspec.msgpack.encode(end) for place, end in ends.items()}, False)
-        further = [TopicPartition(*at, end) for at, end in ends.items() if end > self._furthest_in(at)]
-        if further:
-            with suppress(KafkaException):  # the partition was revoked just now
-                self._reader.consumer.store_offsets(offsets=further)
 
     def _copy(self, arrival: Arrival, message: Message) -> Letter:
         try:
@@ -121,21 +116,11 @@ class Histories:
         except Invalid as error:
             return dead_letter(message, error, self._cluster)
 
-    def _furthest_in(self, place: Place) -> int:
-        """Misplaced records before this offset were moved already, perhaps longer ago than ids are kept."""
-        if place not in self._furthest:
-            try:
-                self._furthest[place] = self._reader.consumer.committed(partitions([place]), PATIENCE)[
-                    0
-                ].offset
-            except KafkaException:
-                self._furthest[place] = 0
-        return self._furthest[place]
-
     def _assign(self, _: Consumer, given: list[TopicPartition]) -> None:
         places = [Place(one.topic, one.partition) for one in given]
         self._reader.add({place: self._worker.store.read(_key(place), int) or 0 for place in places})
-        self._furthest.clear()
+        self._claims.start_over()
+        self._cut_off = {}
         self._show()
         self.joined = True
         if given:
@@ -146,10 +131,17 @@ class Histories:
         self._reader.remove([Place(one.topic, one.partition) for one in taken])
         self._show()
 
+    def _lose(self, consumer: Consumer, taken: list[TopicPartition]) -> None:
+        """Kafka is out of reach. Until it says who owns them, the histories are served as they stand."""
+        log.warning("lost touch with the workers' group: serving the histories as they stand")
+        whole = self._applied.keys() - self._reader.catching_up.keys()
+        self._cut_off = {place: self._applied[place] for place in whole}
+        self._revoke(consumer, taken)
+
     def _show(self) -> None:
         with self._changed:
             self.catching_up = frozenset(place.partition for place in self._reader.catching_up)
-            self._applied = dict(self._reader.next)
+            self._applied = self._cut_off | self._reader.next
             self._changed.notify_all()
 
 

@@ -37,13 +37,14 @@ class KafkaWorker:
 
     def __init__(self, folder: Path, cluster: Cluster, url: str) -> None:
         self._cluster, self._url = cluster, url
-        self._sender, self._owners = Sender(cluster), Owners(cluster)
+        self._sender = Sender(cluster)
         self._rejected: Counter[str] = Counter()
         self._counting = threading.Lock()
         with ExitStack() as opened:
             # Apart from an embedded engine's worker, whose keys are all in partition 0.
             self._worker = Worker(folder / "kafka", cluster.settings, cluster.partition_of)
             opened.callback(self._worker.close)
+            self._owners = opened.enter_context(closing(Owners(cluster)))
             self._follower = opened.enter_context(closing(Follower(cluster, self._worker)))
             self._histories = opened.enter_context(
                 closing(Histories(cluster, self._worker, self._sender, url))
