@@ -64,13 +64,15 @@ class Encoder:
         depth = min(self._depth, max(len(history) for history in histories.values()))
         codes = np.where(actions["action"] == IMPRESSION_CODE, SKIP_CODE, actions["action"]).astype(np.int64)
         rows = model.items.find(actions["item"].copy()), model.actions.find(codes)
-        *visible, triggers = _visible(actions, *rows, spans, times, depth, model.settings.join_window)
+        *visible, triggers, serials = _visible(
+            actions, *rows, spans, times, depth, model.settings.join_window, model.lists_actions
+        )
 
         tokens = padded([q.tokens for q in queries], max(COHORTS, *(len(q.tokens) for q in queries)))
-        users = model.users.find(np.array([query.user for query in queries]))
-        return Encoded(
-            Requests(users, model.tokens.find(tokens), *visible), triggers, tokens[:, :COHORTS].copy()
-        )
+        ids = np.array([query.user for query in queries])
+        visible += [ids, serials] if model.lists_actions else []
+        requests = Requests(model.users.find(ids), model.tokens.find(tokens), *visible)
+        return Encoded(requests, triggers, tokens[:, :COHORTS].copy())
 
     def candidates(
         self,
@@ -132,6 +134,7 @@ def _visible(
     times: np.ndarray,
     depth: int,
     window: float,
+    with_serials: bool,
 ) -> tuple[np.ndarray, ...]:
     """The actions that each query may see, latest first.
 
@@ -141,6 +144,7 @@ def _visible(
     lengths, triggers = np.zeros(len(spans), np.int32), np.zeros((len(spans), TRIGGERS), np.int64)
     items, actions, ages = np.zeros(shape, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     engaged, same_context = np.zeros(shape, np.bool_), np.zeros(shape, np.bool_)
+    serials = np.zeros((len(spans), depth if with_serials else 0), np.int64)
     for r in range(len(spans)):
         start, stop, before, context = spans[r]
         until, time = times[r]
@@ -159,11 +163,13 @@ def _visible(
             items[r, place], actions[r, place] = item_rows[i], action_rows[i]
             ages[r, place] = max(0.0, time - action.time)
             engaged[r, place], same_context[r, place] = action.action > HIDE_CODE, action.context == context
+            if with_serials:
+                serials[r, place] = action.serial
             if place < TRIGGERS:
                 triggers[r, place] = action.item
             place += 1
         lengths[r] = place
-    return lengths, items, actions, ages, engaged, same_context, triggers
+    return lengths, items, actions, ages, engaged, same_context, triggers, serials
 
 
 @njit(cache=True, nogil=True)

@@ -8,16 +8,17 @@ import numpy as np
 from freshrank.config import Settings
 from freshrank.events import FreshrankError, Item
 from freshrank.models.blender import Blender
-from freshrank.models.embedding import Embedding
+from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.mind import Mind
 from freshrank.models.ranker import RANKERS, Ranker
+from freshrank.models.searches import HammingSearch, IndexedSearch, search_of
 from freshrank.models.sizes import Sizes
 from freshrank.state.catalog import ITEM_TOKENS, Catalog
 from freshrank.state.counters import Counters
 from freshrank.state.covisits import Covisits
 from freshrank.state.ids import stable_id
 from freshrank.state.table import Arrays, Section
-from freshrank.state.tokens import token_ids
+from freshrank.state.tokens import category_id, token_ids
 from freshrank.state.vocabulary import Vocabulary
 
 MAX_ACTIONS = 64
@@ -74,9 +75,39 @@ class Model:
         self.items.on_drop += [self.catalog.erase, self.counters.forget, self.covisits.forget_items]
         self.tokens.on_drop.append(self.catalog.forget_tokens)
 
+        self._attached: dict[str, Ranker] = {}
+        self._searches: list[IndexedSearch] = []
+        self.search = self._connect(self.ranker)
+        if self.search:
+            # With the counts, which are never held back: a row that changed hands must lose its entry.
+            self._counts |= {f"index.{name}": part for name, part in self.search.index.sections().items()}
+        if self.ranker.pool:
+            # It holds rows too, and going back to earlier weights must not bring back a deleted user's.
+            self._weights = {name: part for name, part in self._weights.items() if part is not self.ranker.pool}
+            self._counts["pool"] = self.ranker.pool
+
+    @property
+    def lists_actions(self) -> bool:
+        """Whether some ranker's index needs to know whose actions a request holds, and which."""
+        return any(search.lists_actions for search in self._searches)
+
+    def attach(self, name: str, ranker: Ranker) -> None:
+        """Let one more ranker's tables follow the vocabularies. It stays out of deltas and snapshots."""
+        if name in self._attached:
+            raise FreshrankError(f"a ranker named {name} is attached already")
+        self._attached[name] = ranker
+        self._connect(ranker)
+        for space, vocabulary in self._spaces.items():
+            vocabulary.on_drop += [table.reset for table in _tables(ranker, space)]
+            self._start_tables(_tables(ranker, space), space, np.flatnonzero(vocabulary.keys))
+        self._start_from_attributes(np.flatnonzero(self.items.keys), [ranker.items])
+
     def next_turn(self) -> None:
         for vocabulary in self._spaces.values():
             vocabulary.next_turn()
+        for ranker in self._attached.values():
+            if type(search_of(ranker)) is not HammingSearch:
+                ranker.items.fingerprints()  # nothing else would empty its list of rows to hash
 
     def admit(self, space: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ids' rows, and the new ones among them, which get starting vectors."""
@@ -92,6 +123,7 @@ class Model:
         placed = np.flatnonzero(rows)
         hidden = np.array([entries[i].hidden for i in placed], bool)
         self.catalog.describe(rows[placed], [entries[i].item for i in placed], tokens[placed], hidden)
+        self.catalog["category"][rows[placed]] = [category_id(entries[i].attributes) for i in placed]
         self.counters.start(new)
         self._start_from_attributes(new)
 
@@ -99,6 +131,8 @@ class Model:
         rows = self.users.find(np.array([user]))
         if rows[0]:
             self.users.drop(rows)
+        for search in self._searches:
+            search.index.postings.put(user)
 
     def changes(self, weights: bool = True) -> Arrays:
         """What changed since the last call. Weights that are left out stay due."""
@@ -140,15 +174,34 @@ class Model:
             self._start(space, started[space])
         self._start_from_attributes(started["items"])
 
+    def _connect(self, ranker: Ranker) -> IndexedSearch | None:
+        ranker.connect(self._spaces, self.catalog)
+        search = search_of(ranker)
+        if not isinstance(search, IndexedSearch):
+            return None
+        search.connect(self.items, self.catalog)
+        self._searches.append(search)
+        return search
+
     def _start(self, space: str, rows: np.ndarray) -> None:
+        self._start_tables(self._embeddings[space], space, rows)
+        for ranker in self._attached.values():  # each from the same draws, so that they compare in pairs
+            self._start_tables(_tables(ranker, space), space, rows)
+
+    def _start_tables(self, tables: list[Embedding], space: str, rows: np.ndarray) -> None:
         if len(rows):
             random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[rows[0]]))])
-            for embedding in self._embeddings[space]:
+            for embedding in tables:
                 embedding.start(rows, random)
 
-    def _start_from_attributes(self, rows: np.ndarray) -> None:
-        for embedding in self.matcher.items, self.ranker.items:
+    def _start_from_attributes(self, rows: np.ndarray, tables: Sequence[ItemEmbedding] = ()) -> None:
+        networks: list[Mind | Ranker] = [self.matcher, self.ranker, *self._attached.values()]
+        for embedding in tables or [network.items for network in networks]:
             embedding.start_from(rows, self.catalog["tokens"][rows])
+
+
+def _tables(ranker: Ranker, space: str) -> list[Embedding]:
+    return [table for table in (ranker.items.centres, *ranker.embeddings.values()) if table.space == space]
 
 
 def by_section(arrays: Arrays) -> dict[str, Arrays]:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numba import njit
 from torch import nn
+from torch.nn.functional import scaled_dot_product_attention
 
 from freshrank.models.network import Linear
 
@@ -22,14 +23,19 @@ class TargetAttention(nn.Module):
         self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
     ) -> torch.Tensor:
         """[requests, candidates, dim] over [requests, actions, dim] → [requests, candidates, dim]"""
-        queries, keys, values = (
-            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [requests, heads, …, dim / heads]
-            for x in (self.query(candidates) * self.scale, self.key(actions), self.value(actions))
-        )
+        queries, keys, values = self._by_head(candidates, actions)
         mask = present[:, None, :, None]
         logits = (keys @ queries.transpose(2, 3)).masked_fill(~mask, -1e9)
         weights = logits.softmax(2) * mask  # [requests, heads, actions, candidates]
         return (values.transpose(2, 3) @ weights).flatten(1, 2).transpose(1, 2)
+
+    def over_many(
+        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
+    ) -> torch.Tensor:
+        """As `over_all`, for long histories of at least one action. It works in blocks that fit the cache."""
+        queries, keys, values = self._by_head(candidates, actions)
+        mask = None if present.all() else present[:, None, None]
+        return scaled_dot_product_attention(queries, keys, values, mask, scale=1.0).transpose(1, 2).flatten(2)
 
     def over_chosen(
         self, candidates: torch.Tensor, actions: torch.Tensor, chosen: np.ndarray
@@ -39,6 +45,11 @@ class TargetAttention(nn.Module):
         chosen = chosen.reshape(len(queries), -1)
         attended = _Attend.apply(queries, self.key(actions), self.value(actions), chosen, self.heads)
         return attended.view_as(candidates)
+
+    def _by_head(self, candidates: torch.Tensor, actions: torch.Tensor) -> list[torch.Tensor]:
+        """Queries, keys and values: [requests, heads, …, dim / heads]."""
+        projected = self.query(candidates) * self.scale, self.key(actions), self.value(actions)
+        return [x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected]
 
 
 class _Attend(torch.autograd.Function):

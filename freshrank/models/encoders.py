@@ -11,8 +11,18 @@ from torch import nn
 from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.inputs import Requests
+from freshrank.models.searches import (
+    HammingSearch,
+    HardSearch,
+    Search,
+    SoftSearch,
+    StaleHammingSearch,
+    long_history,
+    long_span,
+)
 from freshrank.models.sizes import Sizes
-from freshrank.retrieval.hamming import hamming_top_k
+
+_SHORTEST_CLASS = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Scene:
     unmasked: np.ndarray  # [requests, short]: present, and outside TransAct's training mask
     items: ItemEmbedding
     manners: Callable[[np.ndarray, np.ndarray], torch.Tensor]  # action rows and ages → [..., dim]
+    candidate_tokens: np.ndarray  # [requests, candidates, tokens]
 
 
 class Encoder(nn.Module):
@@ -47,24 +58,69 @@ class ShortAttention(Encoder):
         return self.attention.over_all(scene.candidates, actions, torch.from_numpy(scene.present))
 
 
-class HammingAttention(Encoder):
-    """ETA: target attention over the k older actions whose fingerprints are nearest to the candidate's."""
+class SearchedAttention(Encoder):
+    """Target attention over the k older actions that a search picks. Subclasses only name the search."""
+
+    searches_by: type[Search]
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.width, self.k = sizes.dim, sizes.top_k
-        self.span = slice(sizes.short_history, sizes.short_history + sizes.long_history)
+        self.width, self.search = sizes.dim, self.searches_by(sizes)
         self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        requests = scene.requests
-        history = np.ascontiguousarray(requests.items[:, self.span])
-        lengths = np.clip(requests.lengths - self.span.start, 0, history.shape[1])
-        chosen = hamming_top_k(scene.items.fingerprints(), history, lengths, scene.candidate_rows, self.k)
-        request, place = _renumber(chosen, history.shape[1])
-        at = request, place + self.span.start
+        requests, span = scene.requests, self.search.span
+        chosen = self.search.places(scene.items, requests, scene.candidate_rows)
+        request, place = _renumber(chosen, requests.items[:, span].shape[1])
+        at = request, place + span.start
         actions = scene.items(requests.items[at]) + scene.manners(requests.actions[at], requests.ages[at])
         return self.attention.over_chosen(scene.candidates, actions, chosen)
+
+
+class HammingAttention(SearchedAttention):
+    searches_by = HammingSearch
+
+
+class StaleHammingAttention(SearchedAttention):
+    searches_by = StaleHammingSearch
+
+
+class ProductAttention(SearchedAttention):
+    searches_by = Search
+
+
+class SoftSimAttention(SearchedAttention):
+    searches_by = SoftSearch
+
+
+class HardSimAttention(SearchedAttention):
+    searches_by = HardSearch
+
+
+class FullAttention(Encoder):
+    """Target attention over the whole long history."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width, self.span = sizes.dim, long_span(sizes)
+        self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        requests, attended = scene.requests, torch.zeros_like(scene.candidates)
+        history, lengths = long_history(requests, self.span)
+        # Requests of like length go together, so that one long history does not pad the whole batch.
+        classes = np.frexp(np.maximum(lengths, _SHORTEST_CLASS))[1] * (lengths > 0)
+        for size_class in np.unique(classes[classes > 0]):
+            which = np.flatnonzero(classes == size_class)
+            present = np.arange(lengths[which].max()) < lengths[which, None]
+            at = which, slice(self.span.start, self.span.start + present.shape[1])
+            actions = scene.items(history[which, : present.shape[1]])
+            actions = actions + scene.manners(requests.actions[at], requests.ages[at])
+            group = torch.from_numpy(which)
+            attended[group] = self.attention.over_many(
+                scene.candidates[group], actions, torch.from_numpy(present)
+            )
+        return attended
 
 
 @njit(cache=True, nogil=True)

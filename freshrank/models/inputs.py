@@ -11,7 +11,8 @@ TIME_BUCKETS = 26
 @dataclass(frozen=True)
 class _ByRequest:
     def take(self, which: np.ndarray) -> Self:
-        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
+        arrays = (getattr(self, field.name) for field in fields(self))
+        return type(self)(*(None if array is None else array[which] for array in arrays))
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,20 @@ class Requests(_ByRequest):
     ages: np.ndarray  # [requests, actions] seconds before the request
     engaged: np.ndarray  # [requests, actions]
     same_context: np.ndarray  # [requests, actions]
+    # What SIM's indexes know users and actions by. Other rankers are not given them.
+    ids: np.ndarray | None = None  # [requests] the users' stable ids
+    serials: np.ndarray | None = None  # [requests, actions]
 
     def latest(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The items, actions, time buckets and presence of exactly `count` places."""
         present = np.arange(count) < self.lengths[:, None]
         items, actions, ages = (_fit(a, count) * present for a in (self.items, self.actions, self.ages))
         return items, actions, time_buckets(ages) * present, present
+
+    def engaged_items(self, span: slice) -> np.ndarray:
+        """The items of these places, with row 0 for every action that is no engagement."""
+        present = np.arange(self.items.shape[1])[span] < self.lengths[:, None]
+        return self.items[:, span] * (present & self.engaged[:, span])
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,13 @@ ITEM_TOKENS = 12
 
 
 class Catalog(Table):
-    """`tokens` holds token rows, padded with 0. `servable` is false for hidden items and free rows."""
+    """`tokens` holds token rows, padded with 0. `servable` is false for hidden items and free rows.
+
+    `category` is the stable id of the item's first category, or 0.
+    """
 
     def __init__(self) -> None:
-        super().__init__(tokens=(np.int32, ITEM_TOKENS), servable=(np.bool_,))
+        super().__init__(tokens=(np.int32, ITEM_TOKENS), category=(np.int64,), servable=(np.bool_,))
         self.names = [""]
 
     def grow(self, size: int) -> None:

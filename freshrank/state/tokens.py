@@ -28,6 +28,12 @@ def _token_ids(kind: str, packed: bytes, limit: int) -> tuple[int, ...]:
     return tuple(stable_id(f"{kind}\0{token}") for token in tokens(msgspec.msgpack.decode(packed), limit))
 
 
+def category_id(attributes: Attributes) -> int:
+    """The id of an item's category, the first if it has several; 0 if it has none."""
+    own = {name: value for name, value in attributes.items() if name == "category"}
+    return next(iter(token_ids("item", own, 1)), 0)
+
+
 def tokens(attributes: Attributes, limit: int) -> list[str]:
     """Up to `limit` tokens: the category's first, then one from each name in turn.
 

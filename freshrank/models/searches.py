@@ -1,0 +1,189 @@
+"""The searches of the long history: each picks k actions for every candidate. No gradient passes through.
+
+An `IndexedSearch` (`sim-hard`, `sim-soft`, `eta-stale`) is always fresh until its first `rebuild`, and from
+then on sees only its last build. To run several rankers on one learner's batches, each at its own interval:
+
+    model.attach(name, ranker)
+    search = search_of(ranker)  # None for a ranker that does not search
+    search.rebuild(ranker.items, -inf, {})  # an empty index to start with; never rebuild to stay fresh
+
+    # After training on each batch:
+    changed |= {query.user: query.history for query in batch.queries}
+    if time - search.index.time >= interval:
+        search.rebuild(ranker.items, time, changed)  # costs the item table and the changed users' histories
+        changed = {}
+
+    search.places(ranker.items, requests, candidates.items)  # what it chooses
+    search.exact(ranker.items, requests, candidates.items)  # the top k by live inner product
+
+Both are [requests, candidates, k] places, counted from the start of the long history and padded with −1.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from torch import nn
+
+from freshrank.models.embedding import ItemEmbedding
+from freshrank.models.inputs import Requests
+from freshrank.models.search_index import SearchIndex
+from freshrank.models.sizes import Sizes
+from freshrank.retrieval.hamming import hamming_top_k
+from freshrank.retrieval.postings import SERIAL, invert, posted_top_k, scan_top_k
+from freshrank.retrieval.products import product_top_k
+from freshrank.state.catalog import Catalog
+from freshrank.state.vocabulary import Vocabulary
+
+
+def long_span(sizes: Sizes) -> slice:
+    return slice(sizes.short_history, sizes.short_history + sizes.long_history)
+
+
+def long_history(requests: Requests, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    """The item rows [requests, actions] within the span, and how many of them each request has."""
+    history = np.ascontiguousarray(requests.items[:, span])
+    return history, np.clip(requests.lengths - span.start, 0, history.shape[1])
+
+
+class Search(nn.Module):
+    """By inner product under the live embeddings, unless a subclass says otherwise."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.k, self.span = sizes.top_k, long_span(sizes)
+
+    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
+        return self.exact(items, requests, candidates)
+
+    def exact(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
+        history, lengths = long_history(requests, self.span)
+        present = np.arange(history.shape[1]) < lengths[:, None]
+        return product_top_k(items["vector"], history, present, candidates, self.k)
+
+
+class HammingSearch(Search):
+    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
+        return hamming_top_k(
+            self._fingerprints(items), *long_history(requests, self.span), candidates, self.k
+        )
+
+    def _fingerprints(self, items: ItemEmbedding) -> np.ndarray:
+        return items.fingerprints()
+
+
+class IndexedSearch(Search):
+    lists_actions = True  # whether a build also fixes which actions can be found
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.index = SearchIndex(self._key(sizes))
+        self.connect(Vocabulary(0), Catalog())
+
+    def connect(self, vocabulary: Vocabulary, catalog: Catalog) -> None:
+        """Tell it which item each row is."""
+        self._rows = vocabulary, catalog
+        vocabulary.on_drop.append(self.index.items.reset)
+
+    def rebuild(self, items: ItemEmbedding, time: float, histories: Mapping[int, np.ndarray]) -> None:
+        """Freeze the items' keys, and list anew the stored actions of these users, given by stable id."""
+        known = self._rows[0].keys != 0
+        self.index.freeze(self._live_keys(items)[: len(known)], known)
+        if self.lists_actions:
+            for user, actions in histories.items():
+                self.index.postings.put(user, self._lines(actions))
+        self.index.stamp(time)
+
+    def lists_are_outdated(self) -> bool:
+        """Whether the next build must also be given the users who have not acted."""
+        return False
+
+    def _key(self, sizes: Sizes) -> tuple:
+        raise NotImplementedError
+
+    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
+        raise NotImplementedError
+
+    def _lines(self, actions: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _frozen(self, column: str) -> np.ndarray:
+        """Zero for the rows that are newer than the build."""
+        self.index.items.grow(self._rows[0].size)
+        return self.index.items[column]
+
+    def _listed(self, requests: Requests) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The users' lines and their bounds; each place's serial, and whether the build has its item."""
+        assert requests.ids is not None and requests.serials is not None, "attach the ranker to the model"
+        history, lengths = long_history(requests, self.span)
+        eligible = (np.arange(history.shape[1]) < lengths[:, None]) & self._frozen("known").take(history)
+        serials = np.ascontiguousarray(requests.serials[:, self.span])
+        return *self.index.postings.gather(requests.ids.tolist()), serials, eligible
+
+
+class StaleHammingSearch(IndexedSearch, HammingSearch):
+    """Frozen fingerprints over the fresh history."""
+
+    lists_actions = False
+
+    def _fingerprints(self, items: ItemEmbedding) -> np.ndarray:
+        return self._frozen("key") if self.index.built else self._live_keys(items)
+
+    def _key(self, sizes: Sizes) -> tuple:
+        return np.uint64, sizes.bits // 64
+
+    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
+        return items.fingerprints()
+
+
+class SoftSearch(IndexedSearch):
+    """Frozen vectors over the actions of the build. A user's one line is the last serial that it saw."""
+
+    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
+        if not self.index.built:
+            return self.exact(items, requests, candidates)
+        lines, bounds, serials, eligible = self._listed(requests)
+        last = np.full(len(serials), -1)
+        last[np.diff(bounds) > 0] = lines[:, SERIAL]
+        history, _ = long_history(requests, self.span)
+        return product_top_k(
+            self._frozen("key"), history, eligible & (serials <= last[:, None]), candidates, self.k
+        )
+
+    def _key(self, sizes: Sizes) -> tuple:
+        return np.float32, sizes.dim
+
+    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
+        return items["vector"]
+
+    def _lines(self, actions: np.ndarray) -> np.ndarray:
+        return np.array([[0, actions["serial"].max()]] if len(actions) else [], np.int64).reshape(-1, 2)
+
+
+class HardSearch(IndexedSearch):
+    """The latest actions of the candidate's category. Items that have none count as one category."""
+
+    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
+        categories = self._live_keys(items)
+        wanted = categories.take(candidates, mode="clip")
+        if self.index.built:
+            return posted_top_k(*self._listed(requests), wanted, self.k)
+        history, lengths = long_history(requests, self.span)
+        return scan_top_k(categories.take(history, mode="clip"), lengths, wanted, self.k)
+
+    def lists_are_outdated(self) -> bool:
+        rows = np.flatnonzero(self._frozen("known"))
+        return bool((self._frozen("key")[rows] != self._rows[1]["category"][rows]).any())
+
+    def _key(self, sizes: Sizes) -> tuple:
+        return (np.int64,)
+
+    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
+        return self._rows[1]["category"]
+
+    def _lines(self, actions: np.ndarray) -> np.ndarray:
+        rows = self._rows[0].find(actions["item"].copy())
+        return invert(self._rows[1]["category"].take(rows), actions["serial"].copy())
+
+
+def search_of(ranker: nn.Module) -> Search | None:
+    return next((module for module in ranker.modules() if isinstance(module, Search)), None)
