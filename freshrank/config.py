@@ -40,15 +40,36 @@ class Settings(BaseSettings):
     bits: int = _shape(64, "Bits in a ranker fingerprint", ge=64, le=1024, multiple_of=64)
     attention_heads: int = _shape(2, "Heads of target attention; they divide dim", ge=1, le=64)
     transact_layers: int = _shape(1, "Transformer layers in TransAct", ge=1, le=8)
-    transact_columns: int = _shape(2, "Latest columns that TransAct outputs", ge=1, le=512)
+    transact_columns: int = _shape(2, "Latest columns that TransAct outputs", ge=0, le=512)
+    transact_fusion: Literal["concatenate", "append"] = _shape(
+        "concatenate", "How TransAct joins the candidate to the actions: concatenate or append"
+    )
+    transact_pooling: Literal["max", "mean", "none"] = _shape(
+        "max", "What TransAct outputs beside its columns: max, mean or none"
+    )
+    time_embeddings: bool = _shape(True, "Whether the ranker embeds the time since each action")
+    activation: Literal["dice", "prelu"] = _shape("dice", "Of DIN and ADIN: dice or prelu")
+    blocks: int = _shape(1, "Attention blocks in BST, AutoInt and RAT", ge=1, le=8)
+    numbers_per_field: int = _shape(
+        16, "Numeric features in one field of AutoInt, RAT, DeepFM and PNN", ge=1, le=512
+    )
+    neighbours: int = _shape(3, "Earlier examples that RAT reads for each candidate", ge=1, le=32)
+    pool_size: int = _shape(4096, "Latest labelled examples that RAT searches", ge=1, le=1_000_000)
     hidden: int = _shape(64, "Width of the ranker's dense layers", ge=4, le=2048)
     time_mask: float = Field(0, ge=0, description="TransAct trains blind to up to this many recent seconds")
+    rebuild_every: float = Field(
+        DAY, ge=0, description="Stream seconds between builds of a SIM or eta-stale index; 0 is always fresh"
+    )
 
     # The matcher
+    matcher: Literal["mind", "youtube"] = _shape("mind", "The matching model: mind or youtube")
     matcher_dim: int = _shape(64, "Width of MIND's vectors", ge=2, le=512)
     matcher_history: int = _shape(32, "Latest actions that MIND reads", ge=1, le=512)
     matcher_bits: int = _shape(256, "Bits in an index fingerprint", ge=64, le=1024, multiple_of=64)
     interests: int = _shape(4, "Most interests that MIND finds in a history", ge=1, le=16)
+    interest_power: float | None = _shape(
+        None, "Power of MIND's label-aware attention; by default it is hard", ge=0, le=1000
+    )
     sources: frozenset[Source] = Field(
         frozenset({"mind", "covisits", "trending", "repeats"}),
         description='Where candidates come from; ["mind"] alone also orders them by MIND alone',
@@ -121,9 +142,13 @@ class Settings(BaseSettings):
     kafka_key_file: str | None = Field(None, description="That certificate's PEM key, not encrypted")
 
     @model_validator(mode="after")
-    def _heads_divide_dim(self) -> "Settings":
+    def _agree(self) -> "Settings":
         if self.dim % self.attention_heads:
             raise ValueError(f"attention_heads ({self.attention_heads}) must divide dim ({self.dim})")
+        if not self.transact_columns and self.transact_pooling == "none":
+            raise ValueError("with transact_pooling none, transact_columns must be at least 1")
+        if "mind" not in self.sources:
+            raise ValueError("sources must include mind")
         return self
 
     @classmethod

@@ -30,7 +30,7 @@ def test_a_stranger_gets_what_is_trending_marked_as_a_fallback(trained, find):
     assert known.fallback is None and known.request_id != answer.request_id
 
 
-@pytest.mark.parametrize("sources", [None, {"mind"}, {"covisits"}])
+@pytest.mark.parametrize("sources", [None, {"mind"}, {"mind", "covisits"}])
 def test_users_get_their_own_taste(open_trained, sources):
     engine = open_trained(**({"sources": sources} if sources else {}))
     for ask in engine.match, engine.recommend:
