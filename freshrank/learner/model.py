@@ -75,7 +75,7 @@ class Model:
         self.items.on_drop += [self.catalog.erase, self.counters.forget, self.covisits.forget_items]
         self.tokens.on_drop.append(self.catalog.forget_tokens)
 
-        self._attached: dict[str, Ranker] = {}
+        self._attached: dict[str, Mind | Ranker] = {}
         self._searches: list[IndexedSearch] = []
         self.search = self._connect(self.ranker)
         if self.search:
@@ -83,7 +83,9 @@ class Model:
             self._counts |= {f"index.{name}": part for name, part in self.search.index.sections().items()}
         if self.ranker.pool:
             # It holds rows too, and going back to earlier weights must not bring back a deleted user's.
-            self._weights = {name: part for name, part in self._weights.items() if part is not self.ranker.pool}
+            self._weights = {
+                name: part for name, part in self._weights.items() if part is not self.ranker.pool
+            }
             self._counts["pool"] = self.ranker.pool
 
     @property
@@ -91,15 +93,16 @@ class Model:
         """Whether some ranker's index needs to know whose actions a request holds, and which."""
         return any(search.lists_actions for search in self._searches)
 
-    def attach(self, name: str, ranker: Ranker) -> None:
-        """Let one more ranker's tables follow the vocabularies. It stays out of deltas and snapshots."""
+    def attach(self, name: str, ranker: Mind | Ranker) -> None:
+        """Let one more network's tables follow the vocabularies. It stays out of deltas and snapshots."""
         if name in self._attached:
             raise FreshrankError(f"a ranker named {name} is attached already")
         self._attached[name] = ranker
-        self._connect(ranker)
+        if isinstance(ranker, Ranker):
+            self._connect(ranker)
         for space, vocabulary in self._spaces.items():
             vocabulary.on_drop += [table.reset for table in _tables(ranker, space)]
-            self._start_tables(_tables(ranker, space), space, np.flatnonzero(vocabulary.keys))
+            self._start_tables(space, np.flatnonzero(vocabulary.keys), [ranker])
         self._start_from_attributes(np.flatnonzero(self.items.keys), [ranker.items])
 
     def next_turn(self) -> None:
@@ -184,15 +187,18 @@ class Model:
         return search
 
     def _start(self, space: str, rows: np.ndarray) -> None:
-        self._start_tables(self._embeddings[space], space, rows)
-        for ranker in self._attached.values():  # each from the same draws, so that they compare in pairs
-            self._start_tables(_tables(ranker, space), space, rows)
+        self._start_tables(space, rows, [self.matcher], [self.ranker, *self._attached.values()])
 
-    def _start_tables(self, tables: list[Embedding], space: str, rows: np.ndarray) -> None:
+    def _start_tables(self, space: str, rows: np.ndarray, *turns: Sequence[Mind | Ranker]) -> None:
+        """The networks of one turn get the same draws, so that they compare in pairs."""
         if len(rows):
             random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[rows[0]]))])
-            for embedding in tables:
-                embedding.start(rows, random)
+            for networks in turns:
+                state = random.bit_generator.state
+                for network in networks:
+                    random.bit_generator.state = state
+                    for embedding in _tables(network, space):
+                        embedding.start(rows, random)
 
     def _start_from_attributes(self, rows: np.ndarray, tables: Sequence[ItemEmbedding] = ()) -> None:
         networks: list[Mind | Ranker] = [self.matcher, self.ranker, *self._attached.values()]
@@ -200,7 +206,7 @@ class Model:
             embedding.start_from(rows, self.catalog["tokens"][rows])
 
 
-def _tables(ranker: Ranker, space: str) -> list[Embedding]:
+def _tables(ranker: Mind | Ranker, space: str) -> list[Embedding]:
     return [table for table in (ranker.items.centres, *ranker.embeddings.values()) if table.space == space]
 
 

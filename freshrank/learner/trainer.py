@@ -12,12 +12,12 @@ from freshrank.learner.match_training import SLATE, RecentItems, slate_draws, tr
 from freshrank.learner.metrics import RECALL_AT, Progress
 from freshrank.learner.model import Model
 from freshrank.learner.rank_training import RIVALS, Batch, rival_columns, train_ranker
-from freshrank.models.inputs import Candidates
+from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.numbers import CANDIDATE_NUMBERS
 from freshrank.state.ids import stable_id
 
 _ALL_SOURCES = np.ones(3, np.float32)
-_BLENDER_PACE, _MIND_PACE = 2.0, 0.5  # times the learning rate
+_BLENDER_PACE, MIND_PACE = 2.0, 0.5  # times the learning rate
 
 
 class Trainer:
@@ -67,12 +67,17 @@ class Trainer:
             return True
         weights = np.array([lessons[i].showing.weight for i in picks.tolist()], np.float32)
         requests = encoded.requests.take(picks)
-        interests, loss = train_mind(model, self._recent, requests, taught.rows[picks], weights, random)
+        interests, loss = self._train_mind(requests, taught.rows[picks], weights, random)
         self._measure_recall(encoded, taught, picks[:1], interests[:1])
         blend, blend_loss = train_blender(model, requests, interests, slate.take(picks), weights)
         columns[picks, 1 : 1 + RIVALS] = rival_columns(np.nan_to_num(blend), random)
         finite = model.blender.learn(blend_loss, _BLENDER_PACE * rate)
-        return model.matcher.learn(loss, _MIND_PACE * rate) and finite
+        return model.matcher.learn(loss, MIND_PACE * rate) and finite
+
+    def _train_mind(
+        self, requests: Requests, targets: np.ndarray, weights: np.ndarray, random: np.random.Generator
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        return train_mind(self._model, self._recent, requests, targets, weights, random)
 
     def _learn_ranking(self, batch: Batch, random: np.random.Generator) -> bool:
         return train_ranker(self._model, self._model.ranker, self._progress, batch, random)
