@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
@@ -13,6 +14,7 @@ from freshrank.events import Event, FreshrankError, Unavailable
 from freshrank.serving.answers import Question
 from freshrank.stream.kafka.asking import ask
 from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.reader import Reader
 from tests.stream.rigs import freshrank, send
 
 
@@ -33,6 +35,17 @@ def test_users_are_placed_as_javas_partitioner_places_them(cluster):
     written = send(cluster, [Event(user, "i", "click", 0) for user in users])
     assert [place.partition for place, _ in written] == expected
     assert [cluster.partition_of(user) for user in users] == expected
+
+
+def test_a_partition_that_comes_back_is_not_caught_up_until_it_is_read(cluster):
+    with closing(Reader(cluster)) as reader:
+        for count in range(3):
+            place, _ = send(cluster, [Event("ann", "i", "click", 0)])[0]
+            reader.add({place: count})
+            while reader.catching_up:
+                reader.read(0)
+            assert reader.next[place] == count + 1
+            reader.remove([place])
 
 
 def test_an_unreachable_broker_gets_one_line_without_the_password(tmp_path):

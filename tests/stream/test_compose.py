@@ -48,11 +48,11 @@ def test_compose_accepts_the_file_and_publishes_only_on_loopback():
             break
     else:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("docker compose is not on PATH")
-    output = subprocess.check_output([*client, "--profile", "replay", "config", "--format", "json"], cwd=ROOT)
+    output = subprocess.check_output([*client, "--profile", "*", "config", "--format", "json"], cwd=ROOT)
     services = json.loads(output)["services"]
-    assert set(services) == {"kafka", "learner", "worker", "queries", "replay"}
+    assert set(services) == {"kafka", "learner", "worker", "queries", "index", "replay"}
     assert {port["host_ip"] for one in services.values() for port in one.get("ports", ())} == {"127.0.0.1"}
-    assert all("healthcheck" in one for name, one in services.items() if name != "replay")
+    assert all("healthcheck" in one for name, one in services.items() if name not in ("index", "replay"))
     tested = re.search(r"kafka_2.13</artifactId>\s*<version>(.*?)<", POM.read_text())[1]
     assert services["kafka"]["image"] == f"apache/kafka:{tested}"
 
@@ -69,7 +69,7 @@ class Container:
             self.paths[target] = stack.folder / own_volumes.get(source, source)
         for path in self.paths.values():
             path.mkdir(parents=True, exist_ok=True)
-        given = {key: self._local(str(value)) for key, value in self.service["environment"].items()}
+        given = {key: self._local(str(value)) for key, value in self.service["environment"].items() if value}
         addresses = {"FRESHRANK_HOST": "127.0.0.1", "FRESHRANK_PORT": str(self.port)}
         self.env = environment(**given | stack.variables | addresses)
         stack.containers.append(self)

@@ -60,12 +60,7 @@ class Reader:
             polled = [] if first is None else [first, *self.consumer.consume(_AT_ONCE, 0)]
         except KafkaException as error:
             raise FreshrankError(f"cannot read from Kafka: {explain(error)}") from None
-        messages = [message for message in polled if self._advance(message)]
-        for place, end in list(self.catching_up.items()):
-            self.catching_up[place] = end = self._watermarks(place)[1] if end is None or end < 0 else end
-            if 0 <= end <= self.next[place]:
-                del self.catching_up[place]
-        return messages
+        return [message for message in polled if self._advance(message)]
 
     def lag(self) -> int:
         """Messages not yet read, as of the latest fetch."""
@@ -89,9 +84,12 @@ class Reader:
             self._check_gap(place)
             if offset < self.next[place]:
                 return False
-        if error:
-            self.catching_up.pop(place, None)
         self.next[place] = offset if error else offset + 1
+        if place in self.catching_up:
+            # Before a first message, the known end may be left over from an earlier assignment.
+            self.catching_up[place] = end = self.catching_up[place] or self._watermarks(place)[1]
+            if error or 0 <= end <= self.next[place]:
+                del self.catching_up[place]
         return not error
 
     def _check_gap(self, place: Place) -> None:
