@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from freshrank.config import Settings
 from freshrank.events import SKIP, Deletion, FreshrankError, Item
 from freshrank.learner.guard import Guard
+from freshrank.learner.indexing import Indexer
 from freshrank.learner.intake import Arrival, Intake, Totals
 from freshrank.learner.join import Lesson, Showing
 from freshrank.learner.match_training import RecentItems
@@ -41,6 +42,11 @@ class Checkpoint(Struct):
     showings: list[Showing]
 
 
+def last_checkpoint(store: Store) -> Checkpoint:
+    """Of version 0 if there is none."""
+    return store.read(_CHECKPOINT, Checkpoint) or Checkpoint(0, {}, Totals(), [])
+
+
 class Learner:
     """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date."""
 
@@ -48,7 +54,8 @@ class Learner:
         self._make_trainer = make_trainer
         check_ranker(settings)
         torch.set_num_threads(settings.threads)
-        self.snapshots = Snapshots(settings.snapshots_url(folder))
+        self._url = settings.snapshots_url(folder)
+        self.snapshots = Snapshots(self._url)
         self._store = Store(folder / "learner")
         try:
             self._open(settings)
@@ -57,7 +64,7 @@ class Learner:
             raise
 
     def _open(self, settings: Settings) -> None:
-        saved = self._store.read(_CHECKPOINT, Checkpoint) or Checkpoint(0, {}, Totals(), [])
+        saved = last_checkpoint(self._store)
         if not saved.version and (self.snapshots.latest() or 0) > EPOCH:
             raise FreshrankError(
                 "the snapshots belong to another learner's data folder: move them or use that one"
@@ -83,8 +90,13 @@ class Learner:
                     self._own[name].load(arrays)
             self._store.commit()
             self.snapshots.announce(snapshot.version, self.settings.keep_snapshots)
+            if self._indexer.open():
+                self.publish()  # no server follows yet: they start from this snapshot
+                self.checkpoint()
         else:
             self.model.version = EPOCH
+            self._indexer.rebuild()
+            self.model.changes()  # the first snapshot carries them
             self.checkpoint()
 
     @property
@@ -107,12 +119,15 @@ class Learner:
                 self.model.forget_user(stable_id(record.user))
         self._teach(lessons)
         self._unsaved += len(arrivals)
+        self._indexer.note(arrivals)
+        if not self._guard.collapsed:
+            self._indexer.keep_schedule(arrivals[-1][1])
 
     def close_windows(self, now: float) -> None:
         """Teach the impressions that have waited out their window. Call it only with no record unread."""
         lessons = self._intake.close_windows(now)
         self._teach(lessons)
-        self._unsaved += len(lessons)
+        self._unsaved += len(lessons) + self._indexer.take_latest()
 
     def showings(self) -> list[Showing]:
         """Those that may be taught again: their join window is open."""
@@ -187,7 +202,7 @@ class Learner:
     def status(self) -> dict[str, Any]:
         totals = structs.asdict(self.totals)
         del totals["last_negative"]
-        return totals | self.progress.summary() | {
+        return totals | self.progress.summary() | self._indexer.status() | {
             "model_version": self.model.version,
             "pending": self._intake.join.waiting,
             "sampled_negatives": self._intake.lacks_negatives,
@@ -203,6 +218,7 @@ class Learner:
         if snapshot:
             self.model.load(snapshot.arrays, snapshot.version)
         self.trainer = self._make_trainer(self.model, self.progress, self._recent)
+        self._indexer = Indexer(self.model, self._store, self._intake, self._url, self._deleted_users)
 
     def _go_back(self, snapshot: Snapshot) -> None:
         latest = self.model.version
@@ -210,14 +226,18 @@ class Learner:
         items = self._store.read_all(_ITEM, Item)
         while some := list(islice(items, 16 * _ITEMS_AT_ONCE)):
             self._put_in_model(some)
-        for user in self._store.read_all(_DELETED, int):
+        for user in self._deleted_users():
             self.model.forget_user(user)
         self._follow_on(latest)
 
+    def _deleted_users(self) -> Iterator[int]:
+        return self._store.read_all(_DELETED, int)
+
     def _follow_on(self, latest: int) -> None:
         """Give weights that were replaced the version after `latest`."""
-        self.model.changes()  # the snapshot that follows carries them
         self.model.version = max(latest, self._epoch * EPOCH) + 1
+        self._indexer.rebuild()  # the last build may hold the vectors that were given up
+        self.model.changes()  # the snapshot that follows carries them
         self._guard.start_over(self.progress)
 
     def _put_in_model(self, items: Sequence[Item]) -> None:

@@ -84,14 +84,20 @@ class IndexedSearch(Search):
         self._rows = vocabulary, catalog
         vocabulary.on_drop.append(self.index.items.reset)
 
-    def rebuild(self, items: ItemEmbedding, time: float, histories: Mapping[int, np.ndarray]) -> None:
-        """Freeze the items' keys, and list anew the stored actions of these users, given by stable id."""
+    def rebuild(
+        self, items: ItemEmbedding, time: float, histories: Mapping[int, np.ndarray], version: int = 0
+    ) -> None:
+        """Freeze the items' keys, and `post` these users' histories. Other users keep their lists."""
         known = self._rows[0].keys != 0
         self.index.freeze(self._live_keys(items)[: len(known)], known)
+        self.index.stamp(time, version)
         if self.lists_actions:
             for user, actions in histories.items():
-                self.index.postings.put(user, self._lines(actions))
-        self.index.stamp(time)
+                self.post(user, actions)
+
+    def post(self, user: int, actions: np.ndarray) -> bool:
+        """List a user's stored actions anew. False if some were left out because their items have no row."""
+        raise NotImplementedError
 
     def lists_are_outdated(self) -> bool:
         """Whether the next build must also be given the users who have not acted."""
@@ -101,9 +107,6 @@ class IndexedSearch(Search):
         raise NotImplementedError
 
     def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
-        raise NotImplementedError
-
-    def _lines(self, actions: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def _frozen(self, column: str) -> np.ndarray:
@@ -155,8 +158,10 @@ class SoftSearch(IndexedSearch):
     def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
         return items["vector"]
 
-    def _lines(self, actions: np.ndarray) -> np.ndarray:
-        return np.array([[0, actions["serial"].max()]] if len(actions) else [], np.int64).reshape(-1, 2)
+    def post(self, user: int, actions: np.ndarray) -> bool:
+        last = [[0, actions["serial"].max()]] if len(actions) else []
+        self.index.postings.put(user, np.array(last, np.int64).reshape(-1, 2))
+        return True
 
 
 class HardSearch(IndexedSearch):
@@ -180,9 +185,11 @@ class HardSearch(IndexedSearch):
     def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
         return self._rows[1]["category"]
 
-    def _lines(self, actions: np.ndarray) -> np.ndarray:
+    def post(self, user: int, actions: np.ndarray) -> bool:
         rows = self._rows[0].find(actions["item"].copy())
-        return invert(self._rows[1]["category"].take(rows), actions["serial"].copy())
+        categories = self._rows[1]["category"].take(rows[rows > 0])
+        self.index.postings.put(user, invert(categories, actions["serial"][rows > 0]))
+        return len(categories) == len(rows)
 
 
 def search_of(ranker: nn.Module) -> Search | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from rocksdict import Options, Rdict, ReadOptions, WriteBatch, WriteOptions
+from rocksdict import AccessType, Options, Rdict, ReadOptions, WriteBatch, WriteOptions
 
 from freshrank.events import FreshrankError
 
@@ -21,23 +21,25 @@ def named(name: str) -> bytes:
 class Store:
     """Bytes by key. Writes are visible to `get` at once and reach the disk, all or none, at `commit`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        """`read_only` takes no lock, and sees the commits made until now by the process that has it."""
         options = Options(raw_mode=True)
         options.create_if_missing(True)
         options.optimize_for_point_lookup(64)
         options.set_keep_log_file_num(2)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._db = Rdict(str(folder), options)
+            access = AccessType.read_only() if read_only else AccessType.read_write()
+            self._db = Rdict(str(folder), options, access_type=access)
         except Exception as error:  # rocksdict raises nothing narrower
             cause = "another freshrank is using it" if "lock" in str(error).lower() else error
             raise FreshrankError(f"cannot open {folder}: {cause}") from None
         self._writes: dict[bytes, bytes | None] = {}
         found = self.read(_FORMAT_KEY, int)
-        if found is None:
+        if found is None and not read_only:
             self.write(_FORMAT_KEY, FORMAT)
             self.commit()
-        elif found > FORMAT:
+        elif found is not None and found > FORMAT:
             self.close()
             raise FreshrankError(f"{folder} has format {found}, from a newer freshrank: upgrade to open it")
 
@@ -66,6 +68,11 @@ class Store:
             if not isinstance(key, bytes) or not key.startswith(prefix):
                 return
             yield key, value
+
+    def keys(self, prefix: bytes) -> set[bytes]:
+        """Every key under `prefix`, committed or not."""
+        keys = {key for key, _ in self.scan(prefix)} | {key for key in self._writes if key.startswith(prefix)}
+        return {key for key in keys if self._writes.get(key, b"") is not None}
 
     def read_all(self, prefix: bytes, kind: Any) -> Iterator[Any]:
         """`read` of every key under `prefix`, committed or not, in no stated order."""

@@ -4,6 +4,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from enum import Enum
 
+import numpy as np
+
 from freshrank.events import Deletion, Event, Profile, UserRecord
 from freshrank.state.dedupe import SeenIds
 from freshrank.state.history import History
@@ -47,8 +49,7 @@ class Users:
             self._cache.move_to_end(user)
             return history
         self._shrink()
-        partition = self._partition_of(user).to_bytes(2, "big")
-        history = History(self._store, partition + b"u" + stable_id(user).to_bytes(8, "big", signed=True))
+        history = History(self._store, _user_key(self._partition_of(user), stable_id(user)))
         self._cache[user] = history
         self._weight += history.header.length + _USER_WEIGHT
         return history
@@ -99,6 +100,21 @@ class Users:
             if user in self._unsaved:
                 self._unsaved.remove(user)
                 history.save()
+
+
+def stored_users(store: Store) -> list[int]:
+    """The stable ids of the users saved in a learner's store, which has the one partition 0."""
+    sample = _user_key(0, 0)
+    keys = (key for key in store.keys(sample[:-8]) if len(key) == len(sample))
+    return [int.from_bytes(key[-8:], "big", signed=True) for key in keys]
+
+
+def stored_actions(store: Store, user: int) -> np.ndarray:
+    return History(store, _user_key(0, user)).actions
+
+
+def _user_key(partition: int, user: int) -> bytes:
+    return partition.to_bytes(2, "big") + b"u" + user.to_bytes(8, "big", signed=True)
 
 
 def _event_key(history: History, serial: int) -> bytes:

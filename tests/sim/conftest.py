@@ -1,0 +1,35 @@
+import pytest
+
+from freshrank import Engine
+from freshrank.learner.offline_index import build_offline
+from tests.sim.support import CATALOG, SIZES, feed, traffic
+
+
+@pytest.fixture
+def open_shop(tmp_path):
+    """Opens an engine on a folder of this name. A new one gets the catalog and some traffic."""
+    engines = []
+
+    def opened(ranker, name="data", **settings):
+        new = not (tmp_path / name).exists()
+        engines.append(engine := Engine(tmp_path / name, ranker=ranker, **SIZES | settings))
+        if new:
+            engine.put_items(CATALOG)
+            feed(engine, traffic(200))
+        return engine
+
+    yield opened
+    for engine in engines:
+        engine.close()
+
+
+@pytest.fixture
+def rebuild(tmp_path):
+    """What `freshrank index` does, and then the engine's next tick."""
+
+    def build(engine):
+        engine.checkpoint()
+        assert build_offline(tmp_path / "data", engine.settings)["built"]
+        engine.flush()
+
+    return build
