@@ -1,6 +1,7 @@
 """A ranker's step: score a batch, record the scores, and then learn from it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from freshrank.learner.metrics import Progress
 from freshrank.learner.model import Model
 from freshrank.learner.rank_losses import RIVALS, pairwise_loss, ranker_loss
 from freshrank.models.inputs import Candidates
+from freshrank.models.pool import Pool
 from freshrank.models.ranker import Ranker
 from freshrank.state.ids import stable_id
 
@@ -44,7 +46,8 @@ def train_ranker(
     """False if the step was not finite, and so was not taken."""
     settings, (lessons, _, taught, encoded, candidates, sampled) = model.settings, batch
     blind = settings.time_mask * random.random(len(lessons)) if settings.time_mask else None
-    logits = ranker(encoded.requests, candidates, blind)
+    times = np.array([lesson.showing.time for lesson in lessons], float)
+    logits = ranker(encoded.requests, candidates, blind, times)
     record_scores(progress, batch, logits.engaged.detach().numpy())
     loss = ranker_loss(model, lessons, candidates, logits, sampled)
     if not sampled and settings.pairwise_weight and taught.labelled.any():
@@ -52,12 +55,31 @@ def train_ranker(
         loss = loss + settings.pairwise_weight * pairwise_loss(progress, own)
     finite = ranker.learn(loss, settings.learning_rate)
     ranker.items.pull_centres(taught.rows, candidates.tokens[:, 0].copy())
+    if ranker.pool:
+        waited = np.array([lesson.showing.waiting for lesson in lessons])
+        _add_to_pool(ranker.pool, batch, times + settings.join_window * waited)
     return finite
+
+
+def _add_to_pool(pool: Pool, batch: Batch, known: np.ndarray) -> None:
+    """`known` is when each label became final. Without stand-in negatives, every label would be the same."""
+    requests, taught = batch.encoded.requests, batch.taught
+    columns = [(0, taught.labelled, taught.engaged)]
+    if batch.sampled:
+        columns.append((-1, taught.labelled & _has_negative(batch), np.zeros_like(taught.engaged)))
+    for column, wanted, engaged in columns:
+        shown = batch.candidates.columns(np.full((len(known), 1), column))
+        pool.add(requests, replace(shown, items=shown.items * wanted[:, None]), engaged, known)
+
+
+def _has_negative(batch: Batch) -> np.ndarray:
+    drawn = batch.candidates.items[:, -1]
+    return (drawn != batch.taught.rows) & (drawn > 0)
 
 
 def record_scores(progress: Progress, batch: Batch, scores: np.ndarray) -> None:
     """A joined outcome is judged by the score that it got at its impression."""
-    lessons, taught, items = batch.lessons, batch.taught, batch.candidates.items
+    lessons, taught = batch.lessons, batch.taught
     for lesson, logit in zip(lessons, scores[:, 0].tolist(), strict=True):
         if lesson.arrived:
             lesson.showing.logit = logit
@@ -65,6 +87,6 @@ def record_scores(progress: Progress, batch: Batch, scores: np.ndarray) -> None:
     users = np.array([stable_id(showing.user) for showing in showings], np.int64)
     progress.add(users, taught.engaged[taught.labelled], np.array([showing.logit for showing in showings]))
     if batch.sampled:
-        rival = (items[:, -1] != taught.rows) & (items[:, -1] > 0)
+        rival = _has_negative(batch)
         rivals = scores[rival & taught.labelled, -1]
         progress.add(users[rival[taught.labelled]], np.zeros(len(rivals), bool), rivals)

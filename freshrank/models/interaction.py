@@ -1,18 +1,24 @@
 """Interaction networks: each turns a candidate's fields into a hidden vector and two logits."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
+from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.network import Linear
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.sizes import Sizes
 
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS
+ID_FIELDS = ("item", "attributes", "user", "context")
 _CROSS_RANK = 16
+Activation = Callable[[int], nn.Module]  # made from a layer's width
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,30 @@ class Fields:
     user: torch.Tensor  # [requests, 1, dim]
     context: torch.Tensor  # [requests, 1, dim]: the context's and the profile's tokens
     encoded: list[torch.Tensor]  # [requests, candidates, width] from each history encoder
+    times: np.ndarray  # [requests]: no label may be read that was not known before this
+    tables: tuple[Embedding, Embedding, Embedding]  # of items, users and tokens
+
+    def columns(self, run: slice) -> "Fields":
+        """The same for a run of the candidates."""
+        if run == slice(None):
+            return self
+        all_ = self.candidates
+        some = replace(
+            all_, items=all_.items[:, run], tokens=all_.tokens[:, run], numbers=all_.numbers[:, run]
+        )
+        encoded = [part[:, run] for part in self.encoded]
+        return replace(
+            self, candidates=some, item=self.item[:, run], attributes=self.attributes[:, run], encoded=encoded
+        )
+
+    def ids(self) -> torch.Tensor:
+        """[requests, candidates, ID_FIELDS, dim]"""
+        return torch.stack([getattr(self, name).expand_as(self.item) for name in ID_FIELDS], 2)
+
+    def numbers(self) -> torch.Tensor:
+        """[requests, candidates, NUMBERS]"""
+        own, shared = map(torch.from_numpy, (self.candidates.numbers, self.candidates.request_numbers))
+        return torch.cat([own, shared[:, None].expand(-1, own.shape[1], -1)], -1)
 
     def flat(self) -> torch.Tensor:
         """[requests, candidates, flat_width]"""
@@ -54,23 +84,33 @@ class Interaction(nn.Module):
     """Made from the sizes and the encoders' total width. It takes `Fields` and gives `Mixed`."""
 
 
-class Tower(nn.Module):
-    """Two dense layers and the heads, with a linear path around them."""
+def _relu(width: int) -> nn.Module:
+    return nn.ReLU()
 
-    def __init__(self, sizes: Sizes, width: int) -> None:
+
+class Tower(nn.Module):
+    """Dense layers and the heads. The `shortcut` is a linear path around them."""
+
+    def __init__(
+        self, sizes: Sizes, width: int, layers: int = 2, activation: Activation = _relu, shortcut: bool = True
+    ) -> None:
         super().__init__()
-        self.first, self.second = Linear(width, sizes.hidden), Linear(sizes.hidden, sizes.hidden // 2)
-        self.heads, self.shortcut = Linear(sizes.hidden // 2, 2, 0.1), Linear(width, 2, 0.0, bias=False)
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise([width, *[sizes.hidden] * (layers - 1), sizes.hidden // 2]):
+            self.layers.extend([Linear(inputs, outputs), activation(outputs)])
+        self.heads = Linear(sizes.hidden // 2, 2, 0.1)
+        self.shortcut = Linear(width, 2, 0.0, bias=False) if shortcut else None
 
     def forward(self, x: torch.Tensor) -> Mixed:
-        hidden = self.second(self.first(x).relu()).relu()
-        return Mixed(hidden, self.heads(hidden) + 0.3 * self.shortcut(x))
+        hidden = self.layers(x)
+        logits = self.heads(hidden)
+        return Mixed(hidden, logits + 0.3 * self.shortcut(x) if self.shortcut else logits)
 
 
 class Mlp(Interaction):
-    def __init__(self, sizes: Sizes, encoded: int) -> None:
+    def __init__(self, sizes: Sizes, encoded: int, layers: int = 2, activation: Activation = _relu) -> None:
         super().__init__()
-        self.tower = Tower(sizes, flat_width(sizes, encoded))
+        self.tower = Tower(sizes, flat_width(sizes, encoded), layers, activation)
 
     def forward(self, fields: Fields) -> Mixed:
         return self.tower(fields.flat())

@@ -1,5 +1,7 @@
 """MIND: a history's actions are routed to a few interests, and each interest is a query for items."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
@@ -14,30 +16,29 @@ LIKENESSES = 5
 _ROUNDS = 3
 # Scores are cosines, because a fingerprint keeps only a vector's direction. This makes them logits.
 SHARPNESS = 10.0
+Capsules = tuple[torch.Tensor, torch.Tensor]  # [requests, interests, dim]; spare [requests, interests, 1]
+Vectors = Callable[[np.ndarray], torch.Tensor]
 
 
-class Mind(Network):
-    def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
+class Routing(nn.Module):
+    """Behaviour-to-interest dynamic routing, with one shared bilinear map."""
+
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        dim, self.length, self.most = sizes.matcher_dim, sizes.matcher_history, sizes.interests
-        self.items = ItemEmbedding(dim, sizes.matcher_bits, rate=0.15, spread=0.3 / dim**0.5, calm=4.0)
-        self.tokens = Embedding("tokens", dim, 0.1, calm=1.0)
+        self.length, self.most = sizes.matcher_history, sizes.interests
         # How much an action counts, as a logarithm: by its type, its age and its place.
         self.actions = Embedding("actions", 1, 0.1, calm=1.0)
         self.ages = Embedding("fixed", 1, 0.1, calm=1.0)
         self.ages.grow(TIME_BUCKETS)
         self.places = nn.Parameter(-torch.arange(1.0, self.length + 1).log())
-        self.bilinear = Linear(dim, dim, 0.0, bias=False)  # added to the identity
-        self.widen, self.narrow = Linear(2 * dim, dim), Linear(dim, dim, 0.1)
+        self.bilinear = Linear(sizes.matcher_dim, sizes.matcher_dim, 0.0, bias=False)  # added to the identity
         # Drawn once and stored with the weights, so that an answer repeats.
         starting = 0.5 * np.random.default_rng(0).standard_normal((self.most, self.length), np.float32)
         self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
-        self.seal(random)
 
-    def forward(self, requests: Requests) -> torch.Tensor:
-        """Unit interests [requests, interests, dim]. Spare places repeat the first."""
+    def forward(self, requests: Requests, vectors: Vectors) -> Capsules:
         items, actions, buckets, present = requests.latest(self.length)
-        behaviours = self.vectors(items)
+        behaviours = vectors(items)
         behaviours = behaviours + 0.3 * self.bilinear(behaviours)  # [requests, actions, dim]
         counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
         counts = (counts * torch.from_numpy(present))[:, None]  # [requests, 1, actions]
@@ -50,7 +51,40 @@ class Mind(Network):
                 capsules = _squash((logits.softmax(1) * counts) @ behaviours)
                 logits = logits + capsules @ behaviours.transpose(1, 2)
         capsules = _squash((logits.softmax(1) * counts) @ behaviours)
+        return capsules, spare
 
+
+class Averaging(nn.Module):
+    """The YouTube DNN's one interest: the mean of the items that were engaged with."""
+
+    most = 1
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.span = slice(sizes.matcher_history)
+
+    def forward(self, requests: Requests, vectors: Vectors) -> Capsules:
+        items = requests.engaged_items(self.span)
+        counts = torch.from_numpy(np.count_nonzero(items, axis=1)).clamp(min=1)[:, None, None]
+        return vectors(items).sum(1, keepdim=True) / counts, torch.zeros_like(counts, dtype=torch.bool)
+
+
+class Mind(Network):
+    """Either matcher: `sizes.matcher` chooses how a history becomes capsules."""
+
+    def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
+        super().__init__()
+        dim, self.length, self.power = sizes.matcher_dim, sizes.matcher_history, sizes.interest_power
+        self.items = ItemEmbedding(dim, sizes.matcher_bits, rate=0.15, spread=0.3 / dim**0.5, calm=4.0)
+        self.tokens = Embedding("tokens", dim, 0.1, calm=1.0)
+        self.history = Routing(sizes) if sizes.matcher == "mind" else Averaging(sizes)
+        self.most = self.history.most
+        self.widen, self.narrow = Linear(2 * dim, dim), Linear(dim, dim, 0.1)
+        self.seal(random)
+
+    def forward(self, requests: Requests) -> torch.Tensor:
+        """Unit interests [requests, interests, dim]. Spare places repeat the first."""
+        capsules, spare = self.history(requests, self.vectors)
         profile = self.tokens.bag(requests.tokens)[:, None].expand_as(capsules)
         interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
         return normalize(torch.where(spare, interests[:, :1], interests), dim=-1, eps=1e-3)
@@ -83,10 +117,20 @@ class Mind(Network):
 
         `offsets` [requests, 1 + negatives] is added to the logits: −log Q, or −∞ to leave one out.
         """
-        # Label-aware attention at infinite power: each item meets the interest nearest to it, as in serving.
-        of_targets = self.affinity(interests, targets[:, None])
-        cosines = torch.cat([of_targets, (interests @ self.vectors(negatives).T).max(1).values], 1)
+        of_targets = self._attended(interests, interests @ self.vectors(targets[:, None]).mT)
+        cosines = torch.cat([of_targets, self._attended(interests, interests @ self.vectors(negatives).T)], 1)
         return -(SHARPNESS * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
+
+    def _attended(self, interests: torch.Tensor, cosines: torch.Tensor) -> torch.Tensor:
+        """Label-aware attention: [requests, interests, items] → [requests, items].
+
+        At infinite power each item meets the interest nearest to it, as in serving.
+        """
+        if self.power is None:
+            return cosines.max(1).values
+        spare = (interests == interests[:, :1]).all(-1, keepdim=True)
+        spare[:, 0] = False
+        return ((self.power * SHARPNESS * cosines + spare * -1e9).softmax(1) * cosines).sum(1)
 
 
 def _squash(vectors: torch.Tensor) -> torch.Tensor:

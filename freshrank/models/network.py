@@ -26,6 +26,7 @@ class Network(nn.Module):
             if isinstance(part, Section)
         }
         self.embeddings = {name: part for name, part in self._declared.items() if isinstance(part, Embedding)}
+        self._observers = [module for module in self.modules() if isinstance(module, Observer)]
         size = sum(parameter.numel() for parameter in self.parameters())
         self.dense = Values(
             weights=np.zeros(size, np.float32),
@@ -61,8 +62,17 @@ class Network(nn.Module):
             self.dense.touch()
             for embedding, rows, sums in sparse:
                 embedding.descend(rows, sums)
+        for observer in self._observers:
+            observer.after_step(finite)
         self._gradient[:] = 0
         return finite
+
+
+class Observer(nn.Module):
+    """A layer that learns from what passes through it. It changes only in `learn`, as the weights do."""
+
+    def after_step(self, taken: bool) -> None:
+        raise NotImplementedError
 
 
 class Linear(nn.Linear):

@@ -1,5 +1,7 @@
 """A ranker is embeddings, history encoders, an interaction network and heads."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +13,17 @@ from freshrank.models.encoders import Scene
 from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, time_buckets
 from freshrank.models.interaction import Fields
 from freshrank.models.network import Network
+from freshrank.models.pool import Pool
+from freshrank.models.rat import Rat
 from freshrank.models.recipes import RANKERS
+from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
+from freshrank.models.ubr import Bm25Attention
+from freshrank.state.catalog import Catalog
+from freshrank.state.vocabulary import Vocabulary
 
 __all__ = ["RANKERS", "Logits", "Ranker"]
+_NUMBERS_EACH = 256  # about the width of a candidate's fields
 
 
 class Logits(NamedTuple):
@@ -27,7 +36,7 @@ class Ranker(Network):
     def __init__(self, sizes: Sizes, random: np.random.Generator) -> None:
         super().__init__()
         recipe, dim, self.short = RANKERS[sizes.ranker], sizes.dim, sizes.short_history
-        spread = 0.3 / dim**0.5
+        self.timed, spread = sizes.time_embeddings, 0.3 / dim**0.5
         rate, calm = 0.2, 0.3
         self.items = ItemEmbedding(dim, sizes.bits, rate, spread, calm)
         self.tokens = Embedding("tokens", dim, rate, spread, calm)
@@ -43,29 +52,69 @@ class Ranker(Network):
         self.interaction = recipe.interaction(sizes, sum(encoder.width for encoder in encoders))
         self.seal(random)
 
-    def forward(self, requests: Requests, candidates: Candidates, blind: np.ndarray | None = None) -> Logits:
-        """`blind` [requests] is how many recent seconds TransAct may not see; only training gives it."""
+    @property
+    def pool(self) -> Pool | None:
+        """The labelled examples that this ranker searches, if it does."""
+        return self.interaction.pool if isinstance(self.interaction, Rat) else None
+
+    def connect(self, spaces: Mapping[str, Vocabulary], catalog: Catalog) -> None:
+        """Give the parts that need them a view of the catalog, and word of each row that loses its id."""
+        for encoder in self.encoders:
+            if isinstance(encoder, Bm25Attention):
+                encoder.connect(catalog)
+        if self.pool:
+            for space, vocabulary in spaces.items():
+                vocabulary.on_drop.append(partial(self.pool.forget, space))
+
+    def fields(
+        self,
+        requests: Requests,
+        candidates: Candidates,
+        blind: np.ndarray | None = None,
+        times: np.ndarray | None = None,
+    ) -> Fields:
+        """Embed the inputs and encode the history."""
         items, actions, buckets, present = requests.latest(self.short)
         unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
         own, user = self.items(candidates.items), self.users(requests.users)[:, None]
-        recent = self.items(items), self.actions(actions) + self.ages(buckets)
-        scene = Scene(requests, candidates.items, own, *recent, present, unmasked, self.items, self._manners)
-
+        recent = self.items(items), self._bucketed_manners(actions, buckets), present, unmasked
+        scene = Scene(requests, candidates.items, own, *recent, self.items, self._manners, candidates.tokens)
         attributes, context = self.tokens.bag(candidates.tokens), self.tokens.bag(requests.tokens)[:, None]
         encoded = [encoder(scene) for encoder in self.encoders]
-        hidden, logits = self.interaction(
-            Fields(requests, candidates, own, attributes, user, context, encoded)
-        )
+        times = np.full(len(items), np.inf) if times is None else times
+        tables = self.items, self.users, self.tokens
+        return Fields(requests, candidates, own, attributes, user, context, encoded, times, tables)
 
+    def forward(
+        self,
+        requests: Requests,
+        candidates: Candidates,
+        blind: np.ndarray | None = None,
+        times: np.ndarray | None = None,
+    ) -> Logits:
+        """Only training gives `blind` and `times`, each [requests].
+
+        The first is how many recent seconds TransAct may not see. RAT sees labels known before the second.
+        """
+        fields = self.fields(requests, candidates, blind, times)
+        mixed = in_runs(
+            lambda run: torch.cat(self.interaction(fields.columns(run)), -1),
+            candidates.items.shape[1],
+            _NUMBERS_EACH * len(requests.users),
+        )
+        hidden, logits = mixed.split([mixed.shape[-1] - 2, 2], -1)
         engaged, pick = logits.unbind(-1)
         biases = self.item_biases(candidates.items) + self.token_biases.bag(candidates.tokens)
         engaged = engaged + (biases + self.token_biases.bag(requests.tokens)[:, None])[..., 0]
         # Rare actions lean on the engagement logit, and start rare.
         basis = torch.cat(
-            [hidden, 2 * own, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1
+            [hidden, 2 * fields.item, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1
         )
         heads = self.action_heads(np.arange(self.action_heads.size))
         return Logits(engaged, pick, basis @ heads.T - 3.0)
 
     def _manners(self, actions: np.ndarray, ages: np.ndarray) -> torch.Tensor:
-        return self.actions(actions) + self.ages(time_buckets(ages))
+        return self._bucketed_manners(actions, time_buckets(ages))
+
+    def _bucketed_manners(self, actions: np.ndarray, buckets: np.ndarray) -> torch.Tensor:
+        return self.actions(actions) + self.ages(buckets) if self.timed else self.actions(actions)

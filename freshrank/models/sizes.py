@@ -16,8 +16,18 @@ class Sizes:
     attention_heads: int
     transact_layers: int
     transact_columns: int
+    transact_fusion: str
+    transact_pooling: str
+    time_embeddings: bool
+    activation: str
+    blocks: int
+    numbers_per_field: int
+    neighbours: int
+    pool_size: int
     hidden: int
+    matcher: str
     matcher_dim: int
     matcher_history: int
     matcher_bits: int
     interests: int
+    interest_power: float | None

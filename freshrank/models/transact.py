@@ -2,13 +2,13 @@
 
 import torch
 from torch import nn
+from torch.nn.functional import pad
 
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.network import Linear
+from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
-
-_FEED_FORWARD = 32
-_CHUNK_NUMBERS = 1 << 18  # candidates are encoded in runs whose tokens fit the processor's cache
+from freshrank.models.transformer import AppendedTransformer, PostNorm
 
 
 class Block(nn.Module):
@@ -21,13 +21,12 @@ class Block(nn.Module):
             Linear(width, width, bias=False),
             Linear(width, width, 0.5, bias=False),
         )
-        self.widen, self.narrow = Linear(width, _FEED_FORWARD), Linear(_FEED_FORWARD, width, 0.5)
-        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.finish = PostNorm(width)
 
     def forward(self, tokens: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
         """`tokens` [requests, candidates, actions, width]; `barred` [requests, actions] adds to logits."""
         logits = (self.query_key(tokens) * self.scale) @ tokens.transpose(2, 3) + barred[:, None, None]
-        return self._finish(tokens + logits.softmax(-1) @ self.value_out(tokens))
+        return self.finish(tokens + logits.softmax(-1) @ self.value_out(tokens))
 
     def factored(self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
         """`forward` of actions [requests, actions, width] + candidates [requests, candidates, width].
@@ -40,36 +39,61 @@ class Block(nn.Module):
         from_candidates = self.query_key(candidates) @ keys  # [requests, candidates, actions]
         weights = (among_actions[:, None] + from_candidates[:, :, None]).softmax(-1)
         mixed = (weights.flatten(1, 2) @ self.value_out(actions)).unflatten(1, weights.shape[1:3])
-        return self._finish(mixed + actions[:, None] + (candidates + self.value_out(candidates))[:, :, None])
-
-    def _finish(self, tokens: torch.Tensor) -> torch.Tensor:
-        tokens = self.first_norm(tokens)
-        return self.second_norm(tokens + self.narrow(self.widen(tokens).relu()))
+        return self.finish(mixed + actions[:, None] + (candidates + self.value_out(candidates))[:, :, None])
 
 
-class TransAct(Encoder):
-    """Tokens are item ‖ action ‖ candidate. The output is the latest columns ‖ the maximum over all."""
+class ConcatenatedTransformer(nn.Module):
+    """Layers over a list for each candidate, in which every action is followed by that candidate."""
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, width: int, layers: int) -> None:
         super().__init__()
-        self.columns = min(sizes.transact_columns, sizes.short_history)
-        self.width = 3 * sizes.dim * (self.columns + 1)
-        self.first = Block(3 * sizes.dim)
-        self.others = nn.ModuleList(Block(3 * sizes.dim) for _ in range(sizes.transact_layers - 1))
+        self.first, self.others = Block(width), nn.ModuleList(Block(width) for _ in range(layers - 1))
 
-    def forward(self, scene: Scene) -> torch.Tensor:
-        dim = scene.candidates.shape[-1]
-        actions = nn.functional.pad(torch.cat([scene.recent_items, scene.recent_manners], -1), (0, dim))
-        candidates = nn.functional.pad(scene.candidates, (2 * dim, 0))
-        present = torch.from_numpy(scene.unmasked)
-        run = candidates.shape[1] if torch.is_grad_enabled() else max(1, _CHUNK_NUMBERS // actions.numel())
-        return torch.cat([self._encode(actions, part, present) for part in candidates.split(run, 1)], 1)
-
-    def _encode(self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Tokens [requests, candidates, actions, width], and which are present."""
         barred = ~present * -1e9
         tokens = self.first.factored(actions, candidates, barred)
         for block in self.others:
             tokens = block(tokens, barred)
-        latest = tokens[:, :, : self.columns] * present[:, None, : self.columns, None]
-        pooled = (tokens + barred[:, None, :, None]).amax(2) * present.any(1)[:, None, None]
-        return torch.cat([latest.flatten(2), pooled], -1) * 0.25  # brings unit variance near the embeddings'
+        return tokens, present
+
+
+class TransAct(Encoder):
+    """Tokens are item ‖ action ‖ candidate, or the candidate is one more token, the first, with no action.
+
+    The output is the first columns ‖ a pool over all.
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.appends, self.pooling = sizes.transact_fusion == "append", sizes.transact_pooling
+        self.columns = min(sizes.transact_columns, sizes.short_history)
+        width, layers = (2 if self.appends else 3) * sizes.dim, sizes.transact_layers
+        self.width = width * (self.columns + (self.pooling != "none"))
+        self.transformer = (
+            AppendedTransformer(width, 1, layers) if self.appends else ConcatenatedTransformer(width, layers)
+        )
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        dim, present = scene.candidates.shape[-1], torch.from_numpy(scene.unmasked)
+        actions = torch.cat([scene.recent_items, scene.recent_manners], -1)
+        if self.appends:
+            candidates = pad(scene.candidates, (0, dim))
+        else:  # each is padded where the other goes, so that their sum joins them
+            actions, candidates = pad(actions, (0, dim)), pad(scene.candidates, (2 * dim, 0))
+        return in_runs(
+            lambda run: self._compress(*self.transformer(actions, candidates[:, run], present)),
+            candidates.shape[1],
+            actions.numel(),
+        )
+
+    def _compress(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+        present = present[:, None, :, None]
+        parts = [(tokens[:, :, : self.columns] * present[:, :, : self.columns]).flatten(2)]
+        if self.pooling == "max":
+            parts.append((tokens + ~present * -1e9).amax(2) * present.any(2))
+        elif self.pooling == "mean":
+            parts.append((tokens * present).sum(2) / present.sum(2).clamp(min=1))
+        return torch.cat(parts, -1) * 0.25  # brings unit variance near the embeddings'

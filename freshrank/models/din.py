@@ -1,0 +1,70 @@
+"""DIN's local activation unit, and the means of a history that it is measured against."""
+
+import numpy as np
+import torch
+
+from freshrank.models.activations import ACTIVATIONS
+from freshrank.models.encoders import Encoder, Scene
+from freshrank.models.interaction import Mlp
+from freshrank.models.network import Linear
+from freshrank.models.runs import in_runs
+from freshrank.models.searches import long_span
+from freshrank.models.sizes import Sizes
+
+_UNITS = 36
+
+
+class ShortMean(Encoder):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width = sizes.dim
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        present = torch.from_numpy(scene.present)[..., None]
+        total = ((scene.recent_items + scene.recent_manners) * present).sum(1)
+        return (total / present.sum(1).clamp(min=1))[:, None].expand_as(scene.candidates)
+
+
+class LongMean(Encoder):
+    """The mean of the older items that were engaged with: a mean could not tell a skip from a click."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width, self.span = sizes.dim, long_span(sizes)
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        rows = scene.requests.engaged_items(self.span)
+        if not rows.size:
+            return torch.zeros_like(scene.candidates)
+        counts = np.maximum(1, np.count_nonzero(rows, axis=1, keepdims=True)).astype(np.float32)
+        mean = scene.items.bag(rows) / torch.from_numpy(np.sqrt(counts))  # a bag divides by the other root
+        return mean[:, None].expand_as(scene.candidates)
+
+
+class LocalActivation(Encoder):
+    """An MLP on action ‖ candidate ‖ their product weighs each action. The weights are not normalised."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width = sizes.dim
+        self.first, self.second = Linear(3 * sizes.dim, _UNITS), Linear(_UNITS, 1)
+        self.activation = ACTIVATIONS[sizes.activation](_UNITS)
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        present = torch.from_numpy(scene.present)
+        actions = (scene.recent_items + scene.recent_manners) * present[..., None]
+        # The first layer is affine in the candidate, so each action becomes a matrix and a bias, once.
+        of_action, of_candidate, of_product = self.first.weight.chunk(3, 1)
+        matrices = (actions[:, :, None] * of_product + of_candidate).flatten(1, 2).mT
+        biases = (actions @ of_action.T + self.first.bias).flatten(1)[:, None]
+
+        def encode(run: slice) -> torch.Tensor:
+            units = torch.baddbmm(biases, scene.candidates[:, run], matrices).unflatten(2, (-1, _UNITS))
+            units = self.activation(units, present[:, None].expand(units.shape[:3]))
+            return self.second(units)[..., 0] @ actions  # [requests, run, actions] @ [requests, actions, dim]
+
+        return in_runs(encode, scene.candidates.shape[1], biases.numel())
+
+
+def din_layers(sizes: Sizes, encoded: int) -> Mlp:
+    return Mlp(sizes, encoded, activation=ACTIVATIONS[sizes.activation])

@@ -1,0 +1,18 @@
+"""Long lists of candidates are scored in runs, so that memory stays bounded."""
+
+from collections.abc import Callable
+
+import torch
+
+_RUN_NUMBERS = 1 << 18  # what fits the processor's cache
+
+
+def in_runs(compute: Callable[[slice], torch.Tensor], candidates: int, numbers_each: int) -> torch.Tensor:
+    """Joins [requests, run, ...] for runs of the candidates, each of which needs `numbers_each`.
+
+    Training keeps every run for the backward pass anyway, so it takes one.
+    """
+    run = max(1, _RUN_NUMBERS // numbers_each)
+    if torch.is_grad_enabled() or candidates <= run:
+        return compute(slice(None))
+    return torch.cat([compute(slice(start, start + run)) for start in range(0, candidates, run)], 1)

@@ -1,0 +1,96 @@
+"""Multi-head self-attention, and a Transformer over a request's actions with a candidate appended."""
+
+import torch
+from torch import nn
+
+from freshrank.models.network import Linear
+
+_FEED_FORWARD = 32
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, (width // heads) ** -0.5
+        self.query, self.key, self.value = (Linear(width, width, bias=False) for _ in range(3))
+
+    def maps(self, asking: torch.Tensor, tokens: torch.Tensor, barred: torch.Tensor | None) -> torch.Tensor:
+        """[..., heads, asking, tokens]. `barred` [..., tokens] adds to the logits."""
+        logits = self._split(self.query(asking) * self.scale) @ self._split(self.key(tokens)).mT
+        return (logits if barred is None else logits + barred[..., None, None, :]).softmax(-1)
+
+    def forward(
+        self, asking: torch.Tensor, tokens: torch.Tensor, barred: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """[..., asking, width] over [..., tokens, width] → [..., asking, width]"""
+        mixed = self.maps(asking, tokens, barred) @ self._split(self.value(tokens))
+        return mixed.transpose(-2, -3).flatten(-2)
+
+    def appended(self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
+        """`forward` of each candidate's list, itself and then the actions: [requests, candidates, list, width].
+
+        Actions attend to each other once. A candidate then only takes a share of each action's attention.
+        """
+        (q, k, v), (own_q, own_k, own_v) = (
+            [self._split(part) for part in (self.query(x) * self.scale, self.key(x), self.value(x))]
+            for x in (actions, candidates)
+        )  # [requests, heads, actions or candidates, width / heads]
+        logits = q @ k.mT + barred[:, None, None]
+        share = (own_k @ q.mT - logits.logsumexp(-1)[:, :, None]).sigmoid()
+        of_actions = torch.lerp((logits.softmax(-1) @ v)[:, :, None], own_v[:, :, :, None], share[..., None])
+        own_logits = [(own_q * own_k).sum(-1, keepdim=True), own_q @ k.mT + barred[:, None, None]]
+        weights = torch.cat(own_logits, -1).softmax(-1)
+        of_own = weights[..., :1] * own_v + weights[..., 1:] @ v
+        return torch.cat([of_own[:, :, :, None], of_actions], 3).permute(0, 2, 3, 1, 4).flatten(3)
+
+    def _split(self, x: torch.Tensor) -> torch.Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.widen, self.narrow = Linear(width, _FEED_FORWARD), Linear(_FEED_FORWARD, width, 0.5)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.narrow(self.widen(tokens).relu())
+
+
+class PostNorm(nn.Module):
+    """What follows attention and its residual: norm, feed-forward with a residual, norm."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.feed_forward = FeedForward(width)
+        self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        tokens = self.first(tokens)
+        return self.second(tokens + self.feed_forward(tokens))
+
+
+class AppendedTransformer(nn.Module):
+    """Post-norm layers over a list for each candidate: itself, then the actions."""
+
+    def __init__(self, width: int, heads: int, layers: int) -> None:
+        super().__init__()
+        self.attentions = nn.ModuleList(SelfAttention(width, heads) for _ in range(layers))
+        self.outs = nn.ModuleList(Linear(width, width, 0.5, bias=False) for _ in range(layers))
+        self.finishes = nn.ModuleList(PostNorm(width) for _ in range(layers))
+
+    def forward(
+        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Tokens [requests, candidates, 1 + actions, width], and which are present [requests, 1 + actions]."""
+        listed = nn.functional.pad(present, (1, 0), value=True)
+        barred = ~listed * -1e9
+        copies = actions[:, None].expand(-1, candidates.shape[1], -1, -1)
+        tokens = torch.cat([candidates[:, :, None], copies], 2)
+        for layer, attention in enumerate(self.attentions):
+            assert isinstance(attention, SelfAttention)
+            if layer == 0:
+                attended = attention.appended(actions, candidates, barred[:, 1:])
+            else:
+                attended = attention(tokens, tokens, barred[:, None])
+            tokens = self.finishes[layer](tokens + self.outs[layer](attended))
+        return tokens, listed
