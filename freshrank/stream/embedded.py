@@ -26,6 +26,8 @@ class Embedded:
         with ExitStack() as opened:
             self.learner = Learner(folder, settings)
             opened.callback(self.learner.close)
+            if self.learner.position.keys() - {EVENTS, ITEMS}:
+                raise FreshrankError(f"{folder} belongs to a Kafka learner: name another data folder")
             self.worker = Worker(folder, self.learner.settings)
             opened.callback(self.worker.close)
             self.journal = Journal(self.worker.store)

@@ -5,13 +5,16 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from freshrank import Engine
+from freshrank.config import Settings
 from freshrank.events import FreshrankError
 from freshrank.learner import snapshots
+from freshrank.learner.learner import Learner
 from freshrank.learner.snapshots import Snapshots
 from freshrank.state.store import Store
 from tests.engine.support import CATALOG, NAMES, answers, crash, event, learner, row_of, served, tastes
@@ -171,6 +174,14 @@ def test_a_second_engine_on_a_folder_is_refused_and_harms_nothing(open_engine):
     with pytest.raises(FreshrankError, match="another freshrank"):
         open_engine()
     assert first.ingest([event("ann", "hat")]).accepted == 1
+
+
+def test_a_kafka_learners_folder_is_refused(tmp_path):
+    with closing(Learner(tmp_path, Settings())) as kafka_learner:
+        kafka_learner.position["topic_id"] = 7
+        kafka_learner.checkpoint()
+    with pytest.raises(FreshrankError, match="Kafka learner"):
+        Engine(tmp_path)
 
 
 def test_a_stored_model_keeps_its_shape_and_refuses_another(open_engine):

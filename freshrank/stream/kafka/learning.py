@@ -25,7 +25,7 @@ class Learning:
 
     def __init__(self, folder: Path, cluster: Cluster, stop: threading.Event) -> None:
         self._cluster, self._stop, self._sender = cluster, stop, Sender(cluster)
-        url = cluster.settings.snapshots or str(folder / "snapshots")
+        url = cluster.settings.snapshots_url(folder)
         self._snapshots = url if "://" in url else str(Path(url).expanduser().resolve())
         self._waiting: list[Entry] = []  # taken from the feed, but short of a full batch
         with ExitStack() as opened:
