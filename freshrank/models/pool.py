@@ -8,10 +8,9 @@ from numba import njit
 from freshrank.models.bm25 import Postings, add_scores, invert, item_values, take_best, values
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.interaction import NUMBERS
-from freshrank.state.catalog import ITEM_TOKENS
 from freshrank.state.table import Arrays, Table
 
-CONTEXT_TOKENS = 16
+_TOKENS = 16  # kept of an item, and of a context
 UNKNOWN, PASSED, ENGAGED = range(3)  # labels
 
 
@@ -31,8 +30,8 @@ class Pool(Table):
             label=(np.int8,),
             user=(np.int32,),
             item=(np.int32,),
-            attributes=(np.int32, ITEM_TOKENS),
-            context=(np.int32, CONTEXT_TOKENS),
+            attributes=(np.int32, _TOKENS),
+            context=(np.int32, _TOKENS),
             numbers=(np.float16, NUMBERS),
         )
         self.capacity = capacity
@@ -48,9 +47,8 @@ class Pool(Table):
         self["label"][rows] = np.where(engaged[kept], ENGAGED, PASSED)
         self["user"][rows], self["item"][rows] = requests.users[kept], shown.items[kept, 0]
         self["numbers"][rows] = np.hstack([shown.numbers[kept, 0], shown.request_numbers[kept]])
-        context = requests.tokens[kept, :CONTEXT_TOKENS]
-        for name, tokens in ("attributes", shown.tokens[kept, 0]), ("context", context):
-            self[name][rows, : tokens.shape[1]] = tokens
+        for name, tokens in ("attributes", shown.tokens[kept, 0]), ("context", requests.tokens[kept]):
+            self[name][rows, : tokens.shape[1]] = tokens[:, :_TOKENS]
 
     def forget(self, space: str, rows: np.ndarray) -> None:
         """An example goes with its user or its item, and outlives a token."""
@@ -86,7 +84,7 @@ class Pool(Table):
 
 
 def _request_values(users: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    return np.hstack([values("users", users[:, None]), values("tokens", tokens[:, :CONTEXT_TOKENS])])
+    return np.hstack([values("users", users[:, None]), values("tokens", tokens[:, :_TOKENS])])
 
 
 @njit(cache=True, nogil=True)

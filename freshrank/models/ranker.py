@@ -19,7 +19,7 @@ from freshrank.models.recipes import RANKERS
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
 from freshrank.models.ubr import Bm25Attention
-from freshrank.state.catalog import Catalog
+from freshrank.state.table import Table
 from freshrank.state.vocabulary import Vocabulary
 
 __all__ = ["RANKERS", "Logits", "Ranker"]
@@ -57,7 +57,7 @@ class Ranker(Network):
         """The labelled examples that this ranker searches, if it does."""
         return self.interaction.pool if isinstance(self.interaction, Rat) else None
 
-    def connect(self, spaces: Mapping[str, Vocabulary], catalog: Catalog) -> None:
+    def connect(self, spaces: Mapping[str, Vocabulary], catalog: Table) -> None:
         """Give the parts that need them a view of the catalog, and word of each row that loses its id."""
         for encoder in self.encoders:
             if isinstance(encoder, Bm25Attention):

@@ -27,7 +27,7 @@ class SelfAttention(nn.Module):
         return mixed.transpose(-2, -3).flatten(-2)
 
     def appended(self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
-        """`forward` of each candidate's list, itself and then the actions: [requests, candidates, list, width].
+        """`forward` of each candidate's list, itself and the actions: [requests, candidates, list, width].
 
         Actions attend to each other once. A candidate then only takes a share of each action's attention.
         """
@@ -81,7 +81,7 @@ class AppendedTransformer(nn.Module):
     def forward(
         self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Tokens [requests, candidates, 1 + actions, width], and which are present [requests, 1 + actions]."""
+        """Tokens [requests, candidates, 1 + actions, width], and which of them are present."""
         listed = nn.functional.pad(present, (1, 0), value=True)
         barred = ~listed * -1e9
         copies = actions[:, None].expand(-1, candidates.shape[1], -1, -1)

@@ -12,7 +12,7 @@ from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.searches import long_history, long_span
 from freshrank.models.sizes import Sizes
-from freshrank.state.catalog import Catalog
+from freshrank.state.table import Table
 
 
 class Bm25Attention(Encoder):
@@ -24,9 +24,9 @@ class Bm25Attention(Encoder):
         self.fields = Embedding("tokens", sizes.dim, 0.2, 0.3 / sizes.dim**0.5, 0.3)
         self.widen, self.narrow = Linear(2 * sizes.dim, sizes.dim), Linear(sizes.dim, 1, 0.1)
         self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
-        self.connect(Catalog())
+        self.connect(Table(tokens=(np.int32, 0)))
 
-    def connect(self, catalog: Catalog) -> None:
+    def connect(self, catalog: Table) -> None:
         """The catalog describes the actions' items. It is only read, so it is no section of this model."""
         self._tokens = lambda items: catalog["tokens"].take(items, axis=0, mode="clip")
 
@@ -77,7 +77,7 @@ class Bm25Attention(Encoder):
 def _search(
     documents: np.ndarray, starts: np.ndarray, queries: np.ndarray, weights: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's best k among its request's documents, or −1; and what each field, unweighted, gave each."""
+    """Each query's best k among its request's documents, or −1; and each field's unweighted gain."""
     found = np.full((*queries.shape[:2], k), -1, np.int32)
     gains = np.zeros((*queries.shape[:2], k, queries.shape[2]), np.float32)
     rarities = np.empty(queries.shape[2], np.float32)

@@ -3,11 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from freshrank.config import Settings
+from freshrank.learner.metrics import auc
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
+from freshrank.models.ranker import Ranker
 from freshrank.models.sizes import Sizes
+from freshrank.state.catalog import Catalog
 
 ROWS = {"items": 41, "users": 5, "tokens": 9, "actions": 4}
 SHORT, LONG, TOP_K = 6, 20, 4
@@ -20,6 +25,8 @@ def build(kind, seed=0, **sizes):
     for embedding in network.embeddings.values():
         if embedding.space in ROWS:
             embedding.start(np.arange(1, ROWS[embedding.space]), random)
+    if isinstance(network, Ranker):
+        furnish(network)
     return network
 
 
@@ -32,6 +39,18 @@ def stirred(kind, **sizes):
         embedding["vector"][rows] += 0.3 * random.standard_normal((len(rows), embedding.dim))
         embedding.touch(rows)
     return network
+
+
+def furnish(ranker):
+    """Give a ranker what a learner would: a catalog, and examples for its pool."""
+    catalog, random = Catalog(), np.random.default_rng(2)
+    catalog.grow(ROWS["items"])
+    catalog["tokens"][1 : ROWS["items"], :2] = random.integers(0, ROWS["tokens"], (ROWS["items"] - 1, 2))
+    ranker.connect({}, catalog)
+    if ranker.pool:
+        ranker.pool.add(
+            requests([1] * 50, seed=2), candidates(50, 1, 2), random.random(50) < 0.5, np.zeros(50)
+        )
 
 
 def copy_of(network, kind, **sizes):
@@ -79,3 +98,30 @@ def candidates(count, each, seed=0):
         numbers=0.1 * random.standard_normal((count, each, CANDIDATE_NUMBERS), np.float32),
         request_numbers=0.1 * random.standard_normal((count, REQUEST_NUMBERS), np.float32),
     )
+
+
+@torch.no_grad()
+def scores(ranker, *inputs):
+    """Every head: [requests, candidates, heads], engagement first."""
+    logits = ranker(*inputs)
+    return torch.cat([logits.engaged[..., None], logits.pick[..., None], logits.actions], -1).numpy()
+
+
+def same(one, other):
+    return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=2e-5)
+
+
+def trained_auc(ranker, example, enough):
+    """Of the last ten batches, each scored before it is learned. `example(step)` gives inputs and labels."""
+    labels, logits = [], []
+    for step in range(400):
+        batch, slate, liked = example(step)
+        found = ranker(batch, slate).engaged
+        loss = binary_cross_entropy_with_logits(found, torch.from_numpy(liked).float(), reduction="sum")
+        ranker.learn(loss, 0.005)
+        labels.append(liked.ravel())
+        logits.append(found.detach().numpy().ravel())
+        latest = auc(np.concatenate(labels[-10:]), np.concatenate(logits[-10:]))
+        if step >= 10 and latest > enough:
+            break
+    return latest

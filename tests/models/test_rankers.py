@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from freshrank.learner.metrics import auc
+from freshrank.models.din import LongMean
 from freshrank.models.embedding import Embedding
 from freshrank.models.encoders import HammingAttention
 from freshrank.models.ranker import RANKERS, Ranker
 from freshrank.models.transact import TransAct
+from freshrank.models.ubr import Bm25Attention
 from tests.models.support import (
     LONG,
     SHORT,
@@ -20,28 +19,21 @@ from tests.models.support import (
     candidates,
     copy_of,
     requests,
+    same,
+    scores,
     stirred,
+    trained_auc,
     unpadded,
     with_other_item,
 )
 
-NAMES = [name for name, recipe in RANKERS.items() if recipe.encoders]
-every_ranker = pytest.mark.parametrize("name", NAMES)
+every_ranker = pytest.mark.parametrize("name", RANKERS)
+with_history = pytest.mark.parametrize("name", [name for name in RANKERS if RANKERS[name].encoders])
 
 
-def rankers_with(encoder):
-    return pytest.mark.parametrize("name", [name for name in NAMES if encoder in RANKERS[name].encoders])
-
-
-@torch.no_grad()
-def scores(ranker, *inputs):
-    """Every head: [requests, candidates, heads], engagement first."""
-    logits = ranker(*inputs)
-    return torch.cat([logits.engaged[..., None], logits.pick[..., None], logits.actions], -1).numpy()
-
-
-def same(one, other):
-    return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=2e-5)
+def rankers_with(*encoders):
+    names = [name for name, recipe in RANKERS.items() if set(encoders) & set(recipe.encoders)]
+    return pytest.mark.parametrize("name", names)
 
 
 @every_ranker
@@ -78,10 +70,10 @@ def test_the_short_history_is_read_to_its_last_action_and_no_further(name):
     )
     usual = scores(ranker, batch, slate)
     read = [not same(scores(ranker, with_other_item(batch, p), slate), usual) for p in range(SHORT + 2)]
-    assert read == [True] * SHORT + [False] * 2
+    assert read == [bool(RANKERS[name].encoders)] * SHORT + [False] * 2
 
 
-@rankers_with(HammingAttention)
+@rankers_with(HammingAttention, LongMean, Bm25Attention)
 def test_the_search_covers_the_long_history_from_end_to_end(name):
     ranker, slate = stirred(Ranker, ranker=name, top_k=1), candidates(1, 1)
     batch = requests([SHORT + LONG + 1])
@@ -144,14 +136,16 @@ def test_a_history_is_gathered_once_however_many_candidates_there_are(name, monk
 
     monkeypatch.setattr(Embedding, "bag", counting)
     scores(ranker, batch, candidates(1, 500))
-    assert 500 + SHORT <= sum(gathered) <= 500 + SHORT + LONG
+    pooled = ranker.pool.size if ranker.pool else 0
+    assert 500 + SHORT <= sum(gathered) <= 500 + SHORT + LONG + pooled
 
 
 @every_ranker
 def test_the_papers_sizes_train_and_answer(name):
     eta = {"short_history": 48, "long_history": 1024, "top_k": 48}
     transact = {"short_history": 100, "transact_layers": 2, "transact_columns": 10, "dim": 32}
-    for sizes in eta, transact:
+    fields = {"blocks": 3, "numbers_per_field": 1, "neighbours": 5}
+    for sizes in eta, transact | fields:
         ranker, inputs = build(Ranker, ranker=name, **sizes), (requests([3, 1100]), candidates(2, 4))
         before = scores(ranker, *inputs)[..., 0].sum()
         assert ranker.learn(ranker(*inputs).engaged.sum(), 1e-4)
@@ -163,27 +157,34 @@ def learned_auc(ranker, short_is_noise):
 
     No first-order signal exists, so a model sits on a plateau whose length depends on its seed.
     """
-    labels, logits = [], []
-    for step in range(400):
+
+    def example(step):
         batch, slate = requests([SHORT + LONG] * 32, seed=step), candidates(32, 4, seed=1000 + step)
         parity, start = np.arange(32)[:, None] % 2, SHORT * short_is_noise
         batch.items[:, start:] = (batch.items[:, start:] - 1) // 2 * 2 + 2 - parity
-        liked, found = slate.items % 2 == parity, ranker(batch, slate).engaged
-        loss = binary_cross_entropy_with_logits(found, torch.from_numpy(liked).float(), reduction="sum")
-        ranker.learn(loss, 0.005)
-        labels.append(liked.ravel())
-        logits.append(found.detach().numpy().ravel())
-        latest = auc(np.concatenate(labels[-10:]), np.concatenate(logits[-10:]))
-        if step >= 10 and latest > 0.9:
-            break
-    return latest
+        return batch, slate, slate.items % 2 == parity
+
+    return trained_auc(ranker, example, 0.9)
 
 
 @every_ranker
+def test_a_signal_planted_in_an_id_and_a_number_is_learned(name):
+    """Either alone gives an AUC of 0.84 at best."""
+    ranker = build(Ranker, ranker=name)
+
+    def example(step):
+        slate = candidates(32, 4, seed=1000 + step)
+        slate.numbers[..., 0] = np.random.default_rng(step).integers(0, 2, (32, 4)) * 2 - 1
+        return requests([2] * 32, seed=step), slate, (slate.items % 2 == 0) & (slate.numbers[..., 0] > 0)
+
+    assert trained_auc(ranker, example, 0.95) > 0.95
+
+
+@with_history
 def test_a_signal_planted_in_the_history_is_learned(name):
     assert learned_auc(build(Ranker, ranker=name), short_is_noise=False) > 0.85
 
 
-@rankers_with(HammingAttention)
+@rankers_with(HammingAttention, LongMean, Bm25Attention)
 def test_a_signal_planted_only_in_the_long_history_is_learned(name):
     assert learned_auc(build(Ranker, ranker=name), short_is_noise=True) > 0.8
