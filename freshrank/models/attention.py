@@ -23,7 +23,10 @@ class TargetAttention(nn.Module):
         self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
     ) -> torch.Tensor:
         """[requests, candidates, dim] over [requests, actions, dim] → [requests, candidates, dim]"""
-        queries, keys, values = self._by_head(candidates, actions)
+        queries, keys, values = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [requests, heads, …, dim / heads]
+            for x in (self.query(candidates) * self.scale, self.key(actions), self.value(actions))
+        )
         mask = present[:, None, :, None]
         logits = (keys @ queries.transpose(2, 3)).masked_fill(~mask, -1e9)
         weights = logits.softmax(2) * mask  # [requests, heads, actions, candidates]
@@ -32,10 +35,16 @@ class TargetAttention(nn.Module):
     def over_many(
         self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
     ) -> torch.Tensor:
-        """As `over_all`, for long histories of at least one action. It works in blocks that fit the cache."""
-        queries, keys, values = self._by_head(candidates, actions)
-        mask = None if present.all() else present[:, None, None]
-        return scaled_dot_product_attention(queries, keys, values, mask, scale=1.0).transpose(1, 2).flatten(2)
+        """As `over_all`, for long histories of at least one action, in blocks that fit the cache.
+
+        The key and value maps are applied to the candidates, so no action is projected at all.
+        """
+        keys, values = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
+        queries = (self.query(candidates) * self.scale).unflatten(-1, (self.heads, -1))
+        queries = torch.einsum("rchw,hwd->rchd", queries, keys).flatten(1, 2)
+        mask, actions = None if present.all() else present[:, None, None], actions[:, None]
+        mixed = scaled_dot_product_attention(queries[:, None], actions, actions, mask, scale=1.0)
+        return torch.einsum("rchd,hwd->rchw", mixed[:, 0].unflatten(1, (-1, self.heads)), values).flatten(2)
 
     def over_chosen(
         self, candidates: torch.Tensor, actions: torch.Tensor, chosen: np.ndarray
@@ -45,11 +54,6 @@ class TargetAttention(nn.Module):
         chosen = chosen.reshape(len(queries), -1)
         attended = _Attend.apply(queries, self.key(actions), self.value(actions), chosen, self.heads)
         return attended.view_as(candidates)
-
-    def _by_head(self, candidates: torch.Tensor, actions: torch.Tensor) -> list[torch.Tensor]:
-        """Queries, keys and values: [requests, heads, …, dim / heads]."""
-        projected = self.query(candidates) * self.scale, self.key(actions), self.value(actions)
-        return [x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected]
 
 
 class _Attend(torch.autograd.Function):

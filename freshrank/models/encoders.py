@@ -13,13 +13,12 @@ from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.inputs import Requests
 from freshrank.models.searches import (
     HammingSearch,
-    HardSearch,
     Search,
-    SoftSearch,
     StaleHammingSearch,
     long_history,
     long_span,
 )
+from freshrank.models.sim import HardSearch, SoftSearch
 from freshrank.models.sizes import Sizes
 
 _SHORTEST_CLASS = 32

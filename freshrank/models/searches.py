@@ -29,9 +29,8 @@ from freshrank.models.inputs import Requests
 from freshrank.models.search_index import SearchIndex
 from freshrank.models.sizes import Sizes
 from freshrank.retrieval.hamming import hamming_top_k
-from freshrank.retrieval.postings import SERIAL, invert, posted_top_k, scan_top_k
 from freshrank.retrieval.products import product_top_k
-from freshrank.state.catalog import Catalog
+from freshrank.state.table import Table
 from freshrank.state.vocabulary import Vocabulary
 
 
@@ -77,18 +76,18 @@ class IndexedSearch(Search):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
         self.index = SearchIndex(self._key(sizes))
-        self.connect(Vocabulary(0), Catalog())
+        self.connect(Vocabulary(0), Table(category=(np.int64,)))
 
-    def connect(self, vocabulary: Vocabulary, catalog: Catalog) -> None:
+    def connect(self, vocabulary: Vocabulary, catalog: Table) -> None:
         """Tell it which item each row is."""
-        self._rows = vocabulary, catalog
+        self._vocabulary, self._catalog = vocabulary, catalog
         vocabulary.on_drop.append(self.index.items.reset)
 
     def rebuild(
         self, items: ItemEmbedding, time: float, histories: Mapping[int, np.ndarray], version: int = 0
     ) -> None:
         """Freeze the items' keys, and `post` these users' histories. Other users keep their lists."""
-        known = self._rows[0].keys != 0
+        known = self._vocabulary.keys != 0
         self.index.freeze(self._live_keys(items)[: len(known)], known)
         self.index.stamp(time, version)
         if self.lists_actions:
@@ -111,7 +110,7 @@ class IndexedSearch(Search):
 
     def _frozen(self, column: str) -> np.ndarray:
         """Zero for the rows that are newer than the build."""
-        self.index.items.grow(self._rows[0].size)
+        self.index.items.grow(self._vocabulary.size)
         return self.index.items[column]
 
     def _listed(self, requests: Requests) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -136,60 +135,6 @@ class StaleHammingSearch(IndexedSearch, HammingSearch):
 
     def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
         return items.fingerprints()
-
-
-class SoftSearch(IndexedSearch):
-    """Frozen vectors over the actions of the build. A user's one line is the last serial that it saw."""
-
-    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
-        if not self.index.built:
-            return self.exact(items, requests, candidates)
-        lines, bounds, serials, eligible = self._listed(requests)
-        last = np.full(len(serials), -1)
-        last[np.diff(bounds) > 0] = lines[:, SERIAL]
-        history, _ = long_history(requests, self.span)
-        return product_top_k(
-            self._frozen("key"), history, eligible & (serials <= last[:, None]), candidates, self.k
-        )
-
-    def _key(self, sizes: Sizes) -> tuple:
-        return np.float32, sizes.dim
-
-    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
-        return items["vector"]
-
-    def post(self, user: int, actions: np.ndarray) -> bool:
-        last = [[0, actions["serial"].max()]] if len(actions) else []
-        self.index.postings.put(user, np.array(last, np.int64).reshape(-1, 2))
-        return True
-
-
-class HardSearch(IndexedSearch):
-    """The latest actions of the candidate's category. Items that have none count as one category."""
-
-    def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
-        categories = self._live_keys(items)
-        wanted = categories.take(candidates, mode="clip")
-        if self.index.built:
-            return posted_top_k(*self._listed(requests), wanted, self.k)
-        history, lengths = long_history(requests, self.span)
-        return scan_top_k(categories.take(history, mode="clip"), lengths, wanted, self.k)
-
-    def lists_are_outdated(self) -> bool:
-        rows = np.flatnonzero(self._frozen("known"))
-        return bool((self._frozen("key")[rows] != self._rows[1]["category"][rows]).any())
-
-    def _key(self, sizes: Sizes) -> tuple:
-        return (np.int64,)
-
-    def _live_keys(self, items: ItemEmbedding) -> np.ndarray:
-        return self._rows[1]["category"]
-
-    def post(self, user: int, actions: np.ndarray) -> bool:
-        rows = self._rows[0].find(actions["item"].copy())
-        categories = self._rows[1]["category"].take(rows[rows > 0])
-        self.index.postings.put(user, invert(categories, actions["serial"][rows > 0]))
-        return len(categories) == len(rows)
 
 
 def search_of(ranker: nn.Module) -> Search | None:
