@@ -2,6 +2,7 @@
 # LOGS=./my-logs docker compose run --rm replay                       every log in that folder
 # LOGS=./my-logs docker compose run --rm replay ratings.csv --items movies.csv
 # docker compose exec worker cat /keys/api-key                        the key for http://127.0.0.1:8000
+# FRESHRANK_RANKER=sim-hard docker compose --profile sim up --detach  SIM, with its offline index builds
 #
 # docs/kafka.md says more.
 name: freshrank
@@ -11,6 +12,8 @@ x-environment: &environment
   FRESHRANK_DATA_DIR: /data
   FRESHRANK_SNAPSHOTS: /snapshots
   FRESHRANK_API_KEY_FILE: /keys/api-key # made on first start
+  FRESHRANK_RANKER: # these two come from the shell, if it has them
+  FRESHRANK_REBUILD_EVERY:
 
 x-freshrank: &freshrank
   build: .
@@ -99,6 +102,18 @@ services:
     healthcheck:
       <<: *health
       test: [CMD-SHELL, "find /data/alive -mmin -1 | grep -q ."]
+
+  index:
+    <<: *freshrank
+    profiles: [sim]
+    restart: unless-stopped
+    command: [index, --every, "${FRESHRANK_REBUILD_EVERY:-86400}"]
+    depends_on:
+      learner:
+        condition: service_healthy
+    volumes:
+      - learner:/data # not :ro, since rocksdict rewrites its small config file even to read
+      - snapshots:/snapshots
 
   replay:
     <<: *freshrank

@@ -10,7 +10,9 @@ import typer
 
 from freshrank.cli import kafka
 from freshrank.cli.ask import match, rank, recommend
+from freshrank.cli.compare import compare
 from freshrank.cli.demo import demo
+from freshrank.cli.index import index
 from freshrank.cli.output import note
 from freshrank.cli.rollback import rollback
 from freshrank.cli.run import run
@@ -35,7 +37,7 @@ def _root(
         print(context.get_help())
 
 
-for _command in demo, run, serve, validate, match, rank, recommend, status, rollback:
+for _command in demo, run, serve, validate, match, rank, recommend, status, rollback, index, compare:
     app.command()(_command)
 kafka.register(app)
 
