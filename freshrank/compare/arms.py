@@ -13,7 +13,7 @@ from freshrank.models.recipes import RANKERS
 Stale = Literal["index", "weights", "history"]
 BASELINE, NO_LONG_HISTORY = "eta", "eta-short"
 # An arm that can differ from ETA on a smaller share of the log than this would measure only noise.
-LEAST_SHARE = 0.05
+LEAST_SHARE = 0.1
 # The arms whose index can be stale, and the ranker that each then runs.
 _INDEXED = {"eta": "eta-stale", "eta-stale": "eta-stale", "sim-hard": "sim-hard", "sim-soft": "sim-soft"}
 _STALE_ETA: dict[str, Stale] = {"batch": "weights", "lag": "history"}
@@ -64,19 +64,19 @@ def choose_arms(wanted: Sequence[str], settings: Settings, span: float, offline:
     return arms
 
 
-def why_not(arm: Arm, source: Source, settings: Settings) -> str | None:
+def why_not(arm: Arm, source: Source, settings: Settings, offline: bool = False) -> str | None:
     """Why the arm cannot differ from fresh ETA on this log, if it cannot."""
-    short, k = settings.short_history, settings.top_k
+    short, k, cases = settings.short_history, settings.top_k, "users" if offline else "all actions"
     if arm.ranker == "sim-hard" and source.categories < 2:
         return "the log's items have " + ("one category" if source.categories else "no categories")
     if arm.ranker in _OTHER_SEARCHES:
-        share = source.share_longer_than(short + k) * (settings.long_history > k)
+        share = source.share_longer_than(short + k, offline) * (settings.long_history > k)
         if share < LEAST_SHARE:
-            return f"only {share:.1%} of actions follow a long history that exceeds k = {k}"
+            return f"only {share:.1%} of {cases} have a long history that exceeds k = {k}"
     if arm.ranker == NO_LONG_HISTORY:
-        share = source.share_longer_than(short) * (settings.long_history > 0)
+        share = source.share_longer_than(short, offline) * (settings.long_history > 0)
         if share < LEAST_SHARE:
-            return f"only {share:.1%} of actions follow any long history"
+            return f"only {share:.1%} of {cases} have any long history"
     if arm.stale and not source.span:
         return "the log's events share one time"
     return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from html import escape
+from statistics import median
 
 from freshrank.compare.bootstrap import Difference
 from freshrank.compare.intervals import rough_text, unit_of
@@ -13,7 +14,8 @@ _WIDTH, _ROW = 960, 26
 _INK, _FAINT, _GRID, _STRIPE = "#1f2328", "#59636e", "#d8dee4", "#f4f6f8"
 _VERDICTS = {"better": "#0969da", "worse": "#c2410c", "tie": "#6e7781"}
 _LINES = ("#0969da", "#c2410c", "#1a7f37", "#8250df", "#9a6700", "#bf3989")
-_LONGEST_TITLE = 60
+_LONGEST_TITLE = 40
+_OFF_SCALE = 6  # times the usual reach of an interval
 
 
 def difference_chart(results: Results) -> str:
@@ -31,7 +33,9 @@ def difference_chart(results: Results) -> str:
         parts.append(_text(20, y + 17, arm.label, bold=not row))
     for left, metric, heading in (270, "auc", "AUC"), (615, "user_auc", "Per-user AUC"):
         parts += _panel(arms, metric, heading, left, top)
-    key = "Lines are 95% intervals; one that crosses zero is a tie. Right of zero is better than fresh ETA."
+    key = (
+        "Right of zero beats fresh ETA. A 95% interval that crosses zero is a tie. An arrow is off the scale."
+    )
     return _svg(title, bottom + 58, [*parts, _text(20, bottom + 44, key, _FAINT, 12)])
 
 
@@ -44,7 +48,7 @@ def overlap_chart(results: Results) -> str:
             lines[arm.fresh] = fresh.get(arm.fresh, []) + [(p.age, p.overlap) for p in arm.overlap_by_age]
     if not lines:
         return ""
-    oldest = max(arm.interval or 0 for arm in results.arms if arm.stale == "index")
+    oldest = max(1, *(age for points in lines.values() for age, _ in points))
     left, right, top, bottom = 64, _WIDTH - 140, 52, 272
     title = "Share of the exact top k that a search finds, by the age of its index"
     parts = [_text(20, 30, title + " (simulated data)" * results.simulated, size=17, bold=True)]
@@ -68,12 +72,11 @@ def overlap_chart(results: Results) -> str:
 
 def _panel(arms: Sequence[ArmResult], metric: str, heading: str, left: int, top: int) -> list[str]:
     gaps: list[Difference | None] = [arm.against_eta.get(metric) for arm in arms]
-    ends = [end for gap in gaps if gap for end in (gap.low, gap.high, gap.value)]
-    low, high = min([-1e-4, *ends]), max([1e-4, *ends])
+    low, high = _scale([gap for gap in gaps if gap])
     right, bottom = left + 205, top + _ROW * len(arms)
 
     def x(number: float) -> float:
-        return left + (right - left) * (number - low) / (high - low)
+        return left + (right - left) * (min(max(number, low), high) - low) / (high - low)
 
     parts = [_text((left + right) / 2, top - 12, heading, anchor="middle", bold=True)]
     for tick in _ticks(low, high):
@@ -85,9 +88,19 @@ def _panel(arms: Sequence[ArmResult], metric: str, heading: str, left: int, top:
         if gap:
             y, colour, clear = top + _ROW * (row + 0.5), _VERDICTS[gap.verdict], gap.verdict != "tie"
             words = f"{gap.value:+.4f} {gap.verdict}".replace("-", "−")
-            parts += [_line(x(gap.low), y, x(gap.high), y, colour, 2), _dot(x(gap.value), y, colour)]
+            parts.append(_line(x(gap.low), y, x(gap.high), y, colour, 2))
+            beyond = (gap.value > high) - (gap.value < low)
+            parts.append(_arrow(x(gap.value), y, beyond, colour) if beyond else _dot(x(gap.value), y, colour))
             parts.append(_text(right + 14, y + 4, words, colour, 12, bold=clear))
     return parts
+
+
+def _scale(gaps: list[Difference]) -> tuple[float, float]:
+    """The ends of an axis. A difference that would flatten all the others is left off it."""
+    reaches = [max(-gap.low, gap.high) for gap in gaps]
+    most = _OFF_SCALE * median([reach for reach in reaches if reach] or [0])
+    ends = [end for gap in gaps if abs(gap.value) <= most for end in (gap.low, gap.high, gap.value)]
+    return 1.1 * min([-1e-4, *ends]), 1.1 * max([1e-4, *ends])
 
 
 def _ticks(low: float, high: float) -> list[float]:
@@ -119,6 +132,10 @@ def _text(
 
 def _line(x1: float, y1: float, x2: float, y2: float, colour: str, width: int = 1) -> str:
     return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" stroke="{colour}" stroke-width="{width}"/>'
+
+
+def _arrow(x: float, y: float, direction: int, colour: str) -> str:
+    return f'<path d="M{x + 6 * direction:.1f} {y:.1f}l{-12 * direction} -6v12z" fill="{colour}"/>'
 
 
 def _dot(x: float, y: float, colour: str) -> str:

@@ -20,7 +20,7 @@ def conclude(results: Results) -> list[Finding]:
     long = [arm.against_eta["auc"] for arm in arms if arm.name == NO_LONG_HISTORY]
     matchers = [(matcher.name, matcher.against_mind) for matcher in results.matchers]
     answers = {
-        "Which model ranks best?": _best(arms),
+        "Which model ranks best?": _best(arms) + _per_user(arms),
         "Do fresh histories help?": _staleness(arms, "history"),
         "Do fresh weights help?": _staleness(arms, "weights"),
         "Does a fresh search index help?": _staleness(arms, "index"),
@@ -46,11 +46,14 @@ def notes(results: Results) -> list[str]:
         found.append(f"{which} are sampled, so AUC, log loss and calibration are against sampled ones.")
     if len(results.seeds) == 1:
         found.append("With one seed, intervals cover the choice of users but not the luck of training.")
-    if settings["pairwise_weight"] and sampled <= 0.995:
+    if sampled <= 0.995:
         found.append(
-            f"Per-user AUC depends on pairwise_weight ({settings['pairwise_weight']:g} in every arm), "
-            "which offsets the drift of a user's level between requests."
+            "Per-user AUC and HIT@3 compare scores from different requests, so they count against an arm "
+            "whose level for a user drifts with the latest actions. "
+            f"pairwise_weight ({settings['pairwise_weight']:g} in every arm) offsets that drift."
         )
+    if results.protocol != "online":
+        found.append("The examples are the test set: the last tenth of the users, by their last engagement.")
     return found
 
 
@@ -69,6 +72,12 @@ def _best(arms: Sequence[ArmResult]) -> str:
     if ties:
         return f"{lead}, but there is no clear winner: ETA ties with {_listed(ties)}."
     return f"{lead}. " + ("It beats every other." if verdicts else "The users are too few for an interval.")
+
+
+def _per_user(arms: Sequence[ArmResult]) -> str:
+    gaps = {arm.name: arm.against_eta.get("user_auc") for arm in arms if not arm.stale}
+    winners = [name for name, gap in gaps.items() if gap and gap.verdict == "better"]
+    return f" In per-user AUC, ETA loses to {_listed(winners)}." if winners else ""
 
 
 def _staleness(arms: Sequence[ArmResult], stale: str) -> str:

@@ -1,6 +1,7 @@
 """An arm at work: its ranker, and the part of it that goes stale."""
 
 import time
+import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -44,10 +45,11 @@ class Contender:
         return self.ranker(requests, candidates).engaged.numpy()
 
     def measure_latency(self, requests: Requests, candidates: Candidates) -> None:
-        self.score(requests, candidates)  # the other arms have pushed this one out of the CPU's caches
-        start = time.process_time()
-        self.score(requests, candidates)
-        self.costs.latencies.append(time.process_time() - start)
+        # The best of a few, since the other arms have pushed this one out of the CPU's caches.
+        times = timeit.repeat(
+            lambda: self.score(requests, candidates), timer=time.process_time, repeat=3, number=1
+        )
+        self.costs.latencies.append(min(times))
 
     def measure_overlap(self, requests: Requests, items: np.ndarray, times: np.ndarray) -> None:
         """Each request has one item, and a long history that exceeds k."""

@@ -37,7 +37,7 @@ class Experiment:
                 )
         self.source, self.settings, self.protocol = source, settings, protocol
         chosen = choose_arms(arms, settings, source.span, offline)
-        reasons = {arm: why_not(arm, source, settings) for arm in chosen}
+        reasons = {arm: why_not(arm, source, settings, offline) for arm in chosen}
         self.arms = [arm for arm, why in reasons.items() if not why]
         self.not_applicable = [NotApplicable(arm.name, arm.label, why) for arm, why in reasons.items() if why]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -113,7 +114,7 @@ def run_online(
     source: Source, arms: Sequence[Arm], settings: Settings, folder: Path, tell: Callable[[float], None]
 ) -> Measurements:
     """Records are batched as an engine batches them. `tell` gets the share that is done."""
-    with closing(Learner(folder, settings, lambda *parts: ArmsTrainer(*parts, arms, source))) as learner:
+    with closing(Learner(folder, settings, partial(ArmsTrainer, arms=arms, source=source))) as learner:
         trainer, batches = cast(ArmsTrainer, learner.trainer), 0
         waiting: list[Arrival] = []
         for part in source.parts():

@@ -28,7 +28,7 @@ class Probes:
             for contender in self._contenders:
                 contender.measure_overlap(*sample)
         if self._calls % _TIMED_ONE_IN == 0:
-            encoded = self._encoder.requests([batch.queries[self._random.integers(len(batch.queries))]])
+            encoded = self._encoder.requests([batch.queries[int(self._random.integers(len(batch.queries)))]])
             rows = self._random.integers(1, self._model.items.size, (1, settings.candidates))
             candidates, _ = self._encoder.candidates(encoded, rows)
             for contender in self._contenders:

@@ -1,6 +1,7 @@
 """Runs the seeds: here one after another, or side by side in processes of their own."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
@@ -48,7 +49,9 @@ def _start(shares: Any, stop: Any) -> None:
 def _run(job: Job, place: int) -> Measurements:
     def tell(share: float) -> None:
         parent = multiprocessing.parent_process()
-        if _shared["stop"].value or (parent and not parent.is_alive()):
+        if parent and not parent.is_alive():
+            os._exit(1)  # an error would leave this process waiting for its next job
+        if _shared["stop"].value:
             raise FreshrankError("the comparison was stopped")
         _shared["shares"][place] = share
 

@@ -41,8 +41,10 @@ class Source:
             while size := file.read(8):
                 yield _DECODER.decode(file.read(int.from_bytes(size)))
 
-    def share_longer_than(self, actions: int) -> float:
-        """Of all actions, the share that follow more than this many of the same user's."""
+    def share_longer_than(self, actions: int, last_only: bool = False) -> float:
+        """Of all actions, or of each user's last, the share that follow more than this many."""
+        if last_only:
+            return float(np.mean(self.lengths - 1 > actions))
         return float(np.maximum(0, self.lengths - actions - 1).sum() / max(1, self.lengths.sum()))
 
 

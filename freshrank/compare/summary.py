@@ -70,7 +70,8 @@ class Summary:
 
     def matchers(self) -> list[MatcherResult]:
         """The first is the baseline."""
-        recalls, results = [], []
+        recalls: list[np.ndarray] = []
+        results: list[MatcherResult] = []
         for name, first in self._runs[0].matches.items():
             seeds = [run.matches[name] for run in self._runs]
             if not all(one.hits for one in seeds):

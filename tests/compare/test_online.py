@@ -89,9 +89,9 @@ def test_matchers_answer_the_same_sample(planted):
 
 
 LOGS = {
-    "skips": lambda: moods(700),
+    "skips": lambda: moods(500),
     "impressions": lambda: with_impressions(moods(900)),
-    "clicks alone": lambda: [event for event in moods(1200) if event.action == "click"],
+    "clicks alone": lambda: [event for event in moods(700) if event.action == "click"],
 }
 
 

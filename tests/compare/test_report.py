@@ -70,7 +70,7 @@ def test_the_logs_name_is_escaped_and_simulated_data_are_marked(written, name):
 def test_the_page_fetches_nothing_and_the_chart_stands_alone(written):
     page = (written / "report.html").read_text()
     assert re.findall(r"\w+://[^\"]+|<script|<link|url\(", page) == ["http://www.w3.org/2000/svg"] * 2
-    assert "lag@1h" in ElementTree.parse(written / "chart.svg").getroot().itertext()
+    assert "ETA, history updated every 1h" in ElementTree.parse(written / "chart.svg").getroot().itertext()
 
 
 def test_markdown_rows_are_equally_wide(written):
