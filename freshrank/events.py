@@ -99,6 +99,14 @@ def parse_id(value: object, field: str) -> str:
     return _text(text, f"bad {field}")
 
 
+def parse_ids(values: list[Any], field: str) -> list[str]:
+    """`parse_id` of each. A long list of plain text is checked as a whole, which is far quicker."""
+    if set(map(type, values)) == {str} and all(map(str.strip, values)) and "".join(values).isascii():
+        parse_id(max(values, key=len), field)
+        return values
+    return [parse_id(value, field) for value in values]
+
+
 def parse_time(value: object) -> float:
     """Epoch seconds from an epoch number or ISO 8601. A time without a zone is in UTC.
 

@@ -28,9 +28,8 @@ class TargetAttention(nn.Module):
             for x in (self.query(candidates) * self.scale, self.key(actions), self.value(actions))
         )
         mask = present[:, None, :, None]
-        logits = (keys @ queries.transpose(2, 3)).masked_fill(~mask, -1e9)
-        weights = logits.softmax(2) * mask  # [requests, heads, actions, candidates]
-        return (values.transpose(2, 3) @ weights).flatten(1, 2).transpose(1, 2)
+        logits = (keys @ queries.transpose(2, 3)).add_(~mask * -1e9)  # [requests, heads, actions, candidates]
+        return ((values * mask).transpose(2, 3) @ logits.softmax(2)).flatten(1, 2).transpose(1, 2)
 
     def over_many(
         self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor

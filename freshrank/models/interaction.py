@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import linear, pad
 
 from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
@@ -57,18 +58,20 @@ class Fields:
         own, shared = map(torch.from_numpy, (self.candidates.numbers, self.candidates.request_numbers))
         return torch.cat([own, shared[:, None].expand(-1, own.shape[1], -1)], -1)
 
+    def own(self) -> torch.Tensor:
+        """[requests, candidates, width]: the part of `flat` that differs between candidates."""
+        numbers = torch.from_numpy(self.candidates.numbers)
+        return torch.cat([self.item, self.item * self.user, self.attributes, numbers, *self.encoded], -1)
+
+    def shared(self) -> torch.Tensor:
+        """[requests, 1, width]: the rest of `flat`."""
+        return torch.cat(
+            [self.context, self.user, torch.from_numpy(self.candidates.request_numbers)[:, None]], -1
+        )
+
     def flat(self) -> torch.Tensor:
         """[requests, candidates, flat_width]"""
-        request_numbers = torch.from_numpy(self.candidates.request_numbers)[:, None]
-        about_request = torch.cat([self.context, self.user, request_numbers], -1)
-        parts = [
-            self.item,
-            self.item * self.user,
-            self.attributes,
-            torch.from_numpy(self.candidates.numbers),
-            about_request.expand(-1, self.item.shape[1], -1),
-        ]
-        return torch.cat(parts + self.encoded, -1)
+        return torch.cat([self.own(), self.shared().expand(-1, self.item.shape[1], -1)], -1)
 
 
 def flat_width(sizes: Sizes, encoded: int) -> int:
@@ -95,16 +98,25 @@ class Tower(nn.Module):
         self, sizes: Sizes, width: int, layers: int = 2, activation: Activation = _relu, shortcut: bool = True
     ) -> None:
         super().__init__()
-        self.layers = nn.Sequential()
-        for inputs, outputs in pairwise([width, *[sizes.hidden] * (layers - 1), sizes.hidden // 2]):
-            self.layers.extend([Linear(inputs, outputs), activation(outputs)])
+        widths = [*[sizes.hidden] * (layers - 1), sizes.hidden // 2]
+        self.first, self.rest = Linear(width, widths[0]), nn.Sequential(activation(widths[0]))
+        for inputs, outputs in pairwise(widths):
+            self.rest.extend([Linear(inputs, outputs), activation(outputs)])
         self.heads = Linear(sizes.hidden // 2, 2, 0.1)
         self.shortcut = Linear(width, 2, 0.0, bias=False) if shortcut else None
 
-    def forward(self, x: torch.Tensor) -> Mixed:
-        hidden = self.layers(x)
+    def forward(self, x: torch.Tensor, shared: torch.Tensor | None = None) -> Mixed:
+        """The input is x ‖ `shared`; that part, [requests, 1, width], is multiplied once per request."""
+        weight, bias, width = self.first.weight, self.first.bias, self.first.out_features
+        if self.shortcut:  # in the same product, as a second would read all the input again
+            weight, bias = torch.cat([weight, 0.3 * self.shortcut.weight]), pad(bias, (0, 2))
+        if shared is not None:
+            weight, of_shared = weight.split([x.shape[-1], shared.shape[-1]], 1)
+            bias = linear(shared, of_shared, bias)
+        first = linear(x, weight) + bias
+        hidden = self.rest(first[..., :width])
         logits = self.heads(hidden)
-        return Mixed(hidden, logits + 0.3 * self.shortcut(x) if self.shortcut else logits)
+        return Mixed(hidden, logits + first[..., width:] if self.shortcut else logits)
 
 
 class Mlp(Interaction):
@@ -113,7 +125,7 @@ class Mlp(Interaction):
         self.tower = Tower(sizes, flat_width(sizes, encoded), layers, activation)
 
     def forward(self, fields: Fields) -> Mixed:
-        return self.tower(fields.flat())
+        return self.tower(fields.own(), fields.shared())
 
 
 class Dcn(Interaction):

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 
 from freshrank.models import tally as columns
-from freshrank.models.tally import SESSION_SECONDS, Counts, Scratch, overall_rate
+from freshrank.models.tally import COLUMNS, SESSION_SECONDS, Counts, Scratch, overall_rate
+from freshrank.retrieval import lanes
 from freshrank.state import covisits
 from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
 from freshrank.state.covisits import ANY, CELLS
@@ -16,6 +17,7 @@ QUICK_NUMBERS = 48  # the rest come from `of_neighbours`
 USUAL_RATE, _POPULARITY, _NOVELTY, _MEAN_SURPRISE = range(4)  # places among a request's numbers
 _TASTE_DEPTH = 256
 _FADES = np.array([0.5, 0.85, 0.97, 0.997])
+_SHARE_COLUMNS = np.r_[:8, columns.COHORT_LATELY, columns.COHORT_ANY]
 _LONGEST_AGE = 3e7
 
 
@@ -153,8 +155,9 @@ def of_candidates(
         out[18] = abs(out[15] - request[_NOVELTY]) * 2 if len(ages) else 0
         out[19] = shown == 0
 
-        for column in range(columns.COHORT_ANY + 1):
-            out[20 + column] = _log(1 + 3000 * abs(tally[line, column])) / 2
+        for place, column in enumerate(_SHARE_COLUMNS):
+            share = abs(tally[line, column])
+            out[20 + place] = _log(1 + 3000 * share) / 2 if share else 0
         taste = tally[line, columns.BY_TASTE]
         out[20 + columns.BY_TASTE] *= np.sign(taste)
         out[30] = 2 * taste / (tally[line, columns.BY_LONG_ENGAGED] + 2 * abs(taste) + 0.001)
@@ -198,21 +201,22 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
     """What the request's tally says of each candidate's own followers."""
     lines, _, tally, _ = scratch
     cell_items, cell_weights = counts.cell_items, counts.cell_weights
+    sums = np.empty(lanes.LANES, np.float32)
     for c, trigger in enumerate(triggers):
-        near = far = known = habit = surprise = square = total = np.float32(0)
-        for cell in range(np.uint64(trigger * CELLS), np.uint64(trigger * CELLS + counts.filled[trigger])):
-            line, weight = np.uint64(lines[np.uint64(cell_items[cell])]), cell_weights[cell, ANY]
-            total += weight
-            square += weight * weight
-            near += weight * tally[line, columns.BY_ANY]
-            far += weight * tally[line, columns.BY_LONG]
-            known += weight * (tally[line, columns.OWN_PLACE] > 0)
-            habit += weight * tally[line, columns.OWN_RECENT]
-            surprise += weight * tally[line, columns.OWN_SURPRISE]
+        weighted, square, total = lanes.zeros(), np.float32(0), np.float32(0)
+        for cell in range(np.uint32(trigger * CELLS), np.uint32(trigger * CELLS + counts.filled[trigger])):
+            at, weight = (
+                lines[np.uint32(cell_items[cell])] * COLUMNS + columns.BY_ANY,
+                cell_weights[cell, ANY],
+            )
+            weighted = lanes.add_product(weighted, lanes.splat(weight), lanes.load(tally, at))
+            total, square = total + weight, square + weight * weight
         if total > 0:
-            unit = np.float32(2 ** ((counts.step - counts.bases[trigger]) / covisits.HALF_LIVES[ANY]))
-            out, total = numbers[c], total + 5 * unit
-            out[48], out[49] = _log(1 + 3000 * near / total), _log(1 + 3000 * far / total)
-            out[50], out[51] = 3 * known / total, _log(1 + 100 * habit / total)
-            out[52] = 5 * surprise / (known + 3 * unit)
-            out[53] = _log(1 + 100 * near / np.sqrt(square))
+            lanes.store(sums, 0, weighted)
+            near, far, known, recent, surprise = sums[0], sums[1], sums[2], sums[3], sums[4]
+            unit = np.exp2(np.float32((counts.step - counts.bases[trigger]) / covisits.HALF_LIVES[ANY]))
+            total += 5 * unit
+            numbers[c, 48], numbers[c, 49] = _log(1 + 3000 * near / total), _log(1 + 3000 * far / total)
+            numbers[c, 50], numbers[c, 51] = 3 * known / total, _log(1 + 100 * recent / total)
+            numbers[c, 52] = 5 * surprise / (known + 3 * unit)
+            numbers[c, 53] = _log(1 + 100 * near / np.sqrt(square))

@@ -1,12 +1,11 @@
 """For one request, what the counts say of every item that they mention."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
+from freshrank.retrieval import lanes
 from freshrank.state import counters, covisits
 from freshrank.state.counters import SHOWN, WON
 from freshrank.state.covisits import ANY, CELLS, ENGAGED, LATELY, NEXT
@@ -16,13 +15,13 @@ COHORTS = 6  # context and profile tokens whose followers are tallied
 OWN_DEPTH = 1024  # latest actions among which repeats are counted
 SESSION_SECONDS = 1800.0
 
-# The columns of a tally. The first eight come from the history's followers.
-BY_LATELY, BY_ANY, BY_ENGAGED, BY_NEXT, BY_SESSION, BY_LONG, BY_TASTE, BY_LONG_ENGAGED = range(8)
-COHORT_LATELY, COHORT_ANY, TREND, OWN_ENGAGED, OWN_SKIPPED, OWN_PLACE, OWN_HABIT = range(8, 15)
-OWN_RECENT, OWN_SURPRISE = 15, 16
-COLUMNS = 17
-# Which of a cell's weights each of the first eight columns sums.
-_WEIGHT_OF_COLUMN = [LATELY, ANY, ENGAGED, NEXT, LATELY, ANY, ENGAGED, ENGAGED]
+# The columns of a tally. The first eight each sum one of the four weights of the history's followers.
+BY_LATELY, BY_ENGAGED, BY_NEXT, BY_SESSION, BY_TASTE, BY_LONG_ENGAGED, BY_ANY, BY_LONG = range(8)
+_load_weights = lanes.loader([LATELY, ENGAGED, NEXT, LATELY, ENGAGED, ENGAGED, ANY, ANY])
+# These follow BY_ANY and BY_LONG, so that one load reads all five.
+OWN_KNOWN, OWN_RECENT, OWN_SURPRISE = range(8, 11)
+COHORT_LATELY, COHORT_ANY, TREND, OWN_ENGAGED, OWN_SKIPPED, OWN_PLACE, OWN_HABIT = range(11, 18)
+COLUMNS = 18
 
 
 class Counts(NamedTuple):
@@ -64,31 +63,6 @@ def new_scratch(items: int, tokens: int) -> Scratch:
         np.zeros((lines, COLUMNS), np.float32),
         np.zeros((tokens, 4), np.float32),
     )
-
-
-@intrinsic
-def _add_cell(_: Any, tally: Any, line: Any, weights: Any, cell: Any, gains: Any) -> Any:
-    """`tally[line, :8] += gains * weights[cell, _WEIGHT_OF_COLUMN]` as one vector operation.
-
-    This is the learner's hottest line, and numba does not vectorise a loop so short.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def vector(argument: int, width: int, stride: int = 0) -> Any:
-            data = context.make_array(signature.args[argument])(context, builder, arguments[argument]).data
-            if stride:
-                row = context.cast(
-                    builder, arguments[argument + 1], signature.args[argument + 1], types.int64
-                )
-                data = builder.gep(data, [builder.mul(row, row.type(stride))])
-            return builder.bitcast(data, ir.VectorType(ir.FloatType(), width).as_pointer())
-
-        sums, four = vector(0, 8, COLUMNS), builder.load(vector(2, 4, 4), align=4)
-        eight = builder.shuffle_vector(four, four, ir.VectorType(ir.IntType(32), 8)(_WEIGHT_OF_COLUMN))
-        added = builder.fmul(eight, builder.load(vector(4, 8), align=4))
-        builder.store(builder.fadd(builder.load(sums, align=4), added), sums, align=4)
-
-    return types.void(tally, line, weights, cell, gains), generate
 
 
 @njit(cache=True, nogil=True)
@@ -159,8 +133,11 @@ def fill(
         liked += engaged[place]
         start, stop = trigger * CELLS, trigger * CELLS + counts.filled[trigger]
         used = _open_lines(lines, rows, used, cell_items[start:stop])
-        for cell in range(np.uint64(start), np.uint64(stop)):
-            _add_cell(tally, lines[np.uint32(cell_items[cell])], cell_weights, cell, gains)
+        gain = lanes.load(gains, 0)
+        for cell in range(np.uint32(start), np.uint32(stop)):
+            at = lines[np.uint32(cell_items[cell])] * COLUMNS
+            added = lanes.add_product(lanes.load(tally, at), gain, _load_weights(cell_weights, 4 * cell))
+            lanes.store(tally, at, added)
 
     known = max(1, np.count_nonzero(cohorts))
     for trigger in cohorts:
@@ -187,7 +164,7 @@ def fill(
         tally[line, OWN_RECENT] += 1 / (1 + place / 3)
         tally[line, OWN_SURPRISE] += surprise[place] - overall_surprise
         if tally[line, OWN_PLACE] == 0:
-            tally[line, OWN_PLACE] = place + 1
+            tally[line, OWN_PLACE], tally[line, OWN_KNOWN] = place + 1, 1
 
     # Row 0 stands for every unknown item, so what was tallied for it means nothing.
     tally[lines[0]] = 0

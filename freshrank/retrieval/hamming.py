@@ -1,15 +1,11 @@
 """ETA's search: for each candidate, the k actions whose fingerprints are nearest to its own."""
 
-from typing import Any
-
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
+from freshrank.retrieval.lanes import MASK_LANES, mask_below, popcount
 
-@intrinsic
-def _popcount(_: Any, word: Any) -> Any:
-    return types.uint64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+_FAR = 2**15 - 1
 
 
 @njit(cache=True, nogil=True)
@@ -24,8 +20,7 @@ def hamming_top_k(
     words = fingerprints.shape[1]
     found = np.full((*candidates.shape, k), -1, np.int32)
     keys = np.empty((words, history.shape[1]), np.uint64)
-    distances = np.empty(history.shape[1], np.uint16)
-    near = np.empty(history.shape[1] + 1, np.int32)
+    distances = np.empty(history.shape[1] + MASK_LANES, np.int16)
     for r in range(len(candidates)):
         length = lengths[r]
         if length <= k:
@@ -35,45 +30,57 @@ def hamming_top_k(
         for word in range(words):
             for place in range(length):
                 keys[word, place] = fingerprints[history[r, place], word]
+        distances[length:] = _FAR
         limit = 24 * words
         for c in range(candidates.shape[1]):
-            distances[:length] = 0
-            for word in range(words):
-                query, key = fingerprints[candidates[r, c], word], keys[word]
+            query = fingerprints[candidates[r, c], 0]
+            for place in range(length):
+                distances[place] = popcount(query ^ keys[0, place])
+            for word in range(1, words):
+                query = fingerprints[candidates[r, c], word]
                 for place in range(length):
-                    distances[place] += np.uint16(_popcount(query ^ key[place]))  # type: ignore[call-arg]
-            limit, nearer = _kth_distance(distances[:length], k, limit)
-            count = 0
-            for place in range(length):  # without a branch, which would often be mispredicted
-                near[np.uint64(count)] = place
-                count += distances[place] <= limit
+                    distances[place] += popcount(query ^ keys[word, place])
+            limit, nearer = _kth_distance(distances, length, k, limit)
             ties, taken = k - nearer, 0
-            for place in near[:count]:
-                tie = distances[place] == limit
-                if ties > 0 or not tie:
-                    found[r, c, taken] = place
-                    taken += 1
-                    ties -= tie
+            for start in range(0, length, MASK_LANES):
+                near = mask_below(distances, start, limit)
+                tied = mask_below(distances, start, limit + (ties > 0)) ^ near
+                if popcount(tied) <= ties:
+                    near, ties = near | tied, ties - popcount(tied)
+                else:
+                    for _ in range(ties):
+                        near, tied = near | (tied ^ _without_lowest(tied)), _without_lowest(tied)
+                    ties = 0
+                while near:
+                    found[r, c, np.uint64(taken)] = start + popcount(~near & (near - np.uint64(1)))
+                    near, taken = _without_lowest(near), taken + 1
     return found
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _without_lowest(bits: np.uint64) -> np.uint64:
+    return bits & (bits - np.uint64(1))
+
+
 @njit(cache=True, nogil=True)
-def _kth_distance(distances: np.ndarray, k: int, guess: int) -> tuple[int, int]:
+def _kth_distance(distances: np.ndarray, length: int, k: int, guess: int) -> tuple[int, int]:
     """The k-th smallest distance, and how many are smaller. The last candidate's is a close `guess`."""
-    below = _count_below(distances, guess)
-    while below >= k:
-        guess -= 1
-        below = _count_below(distances, guess)
-    up_to = _count_below(distances, guess + 1)
-    while up_to < k:
+    below = _count_below(distances, length, guess)
+    if below >= k:
+        while below >= k:
+            guess -= 1
+            below = _count_below(distances, length, guess)
+        return guess, below
+    while True:
+        up_to = _count_below(distances, length, guess + 1)
+        if up_to >= k:
+            return guess, below
         guess, below = guess + 1, up_to
-        up_to = _count_below(distances, guess + 1)
-    return guess, below
 
 
 @njit(cache=True, nogil=True)
-def _count_below(distances: np.ndarray, limit: int) -> Any:
-    count, bound = np.uint16(0), np.uint16(limit)
-    for place in range(len(distances)):
-        count = np.uint16(count + np.uint16(distances[place] < bound))
-    return np.int64(count)
+def _count_below(distances: np.ndarray, length: int, limit: int) -> int:
+    count = 0
+    for start in range(0, length, MASK_LANES):
+        count += popcount(mask_below(distances, start, limit))
+    return count

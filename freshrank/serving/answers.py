@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from freshrank.events import Attributes, Invalid, Rejection, parse_attributes, parse_id, parse_time
+from freshrank.events import Attributes, Invalid, Rejection, parse_attributes, parse_id, parse_ids, parse_time
 
 MAX_K = 10_000
 MAX_CANDIDATES = 10_000
@@ -72,4 +72,4 @@ def _items(value: object) -> list[str]:
     items = list(value)
     if len(items) > MAX_CANDIDATES:
         raise Invalid("too many items", f"the limit is {MAX_CANDIDATES}")
-    return [parse_id(item, "item") for item in items]
+    return parse_ids(items, "item")
