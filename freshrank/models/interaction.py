@@ -107,7 +107,9 @@ class Tower(nn.Module):
 
     def forward(self, x: torch.Tensor, shared: torch.Tensor | None = None) -> Mixed:
         """The input is x ‖ `shared`; that part, [requests, 1, width], is multiplied once per request."""
-        weight, bias, width = self.first.weight, self.first.bias, self.first.out_features
+        weight: torch.Tensor = self.first.weight
+        bias: torch.Tensor = self.first.bias
+        width = self.first.out_features
         if self.shortcut:  # in the same product, as a second would read all the input again
             weight, bias = torch.cat([weight, 0.3 * self.shortcut.weight]), pad(bias, (0, 2))
         if shared is not None:
