@@ -12,7 +12,7 @@ from freshrank.learner.metrics import group_areas, log_losses
 DRAWS = 400
 HIT_GROUP, HIT_TOP = 10, 3
 LOWER_IS_BETTER = {"log_loss"}
-_MOST_UNDEFINED = 0.05
+_MOST_UNDEFINED, _LEAST_USERS = 0.05, 10
 
 
 class Difference(Struct):
@@ -34,6 +34,8 @@ class Bootstrap:
         for draw in range(1, 1 + DRAWS):
             drawn = random.integers(len(self._users), size=len(self._users))
             self._weights[:, draw] = np.bincount(drawn, minlength=len(self._users))
+        if len(self._users) < _LEAST_USERS:
+            self._weights[:, 1:] = 0  # their draws would be too alike, and any difference would look certain
         # Drawing n of n would understate the variance of a few seeds' mean by (n − 1) / n.
         size = max(1, seeds - 1)
         shares = random.multinomial(size, np.full(seeds, 1 / seeds), DRAWS) / size

@@ -66,6 +66,13 @@ def test_seeds_that_disagree_make_a_tie():
 
 
 def test_a_metric_without_data_has_no_difference():
-    users, labels = np.arange(6), np.arange(6) % 2 == 0
-    per_user = Bootstrap(users, 1).metrics(users, labels, np.arange(6.0))["user_auc"]
+    users, labels = np.arange(60), np.arange(60) % 2 == 0
+    per_user = Bootstrap(users, 1).metrics(users, labels, np.arange(60.0))["user_auc"]
     assert difference(per_user, per_user) is None
+
+
+def test_a_few_users_give_a_value_but_no_verdict():
+    users, labels, logits = examples()
+    bootstrap = Bootstrap(users % 3, 1)
+    good, bad = (bootstrap.auc(users % 3, labels, sign * logits) for sign in (1, -1))
+    assert good[0] > 0.7 and difference(good, bad) is None

@@ -1,6 +1,9 @@
 import json
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
+
+from freshrank.compare import experiment
 
 
 def test_a_log_gives_a_table_and_four_files(freshrank, write_log, tmp_path):
@@ -19,7 +22,12 @@ def test_a_log_gives_a_table_and_four_files(freshrank, write_log, tmp_path):
     ]
 
 
-def test_seeds_differ_and_give_the_same_in_parallel(freshrank, tmp_path):
+def test_seeds_differ_and_each_can_be_sent_to_another_process(freshrank, tmp_path, monkeypatch):
+    def sent(value):
+        return ForkingPickler.loads(ForkingPickler.dumps(value))
+
+    # Real processes would each load torch and the kernels again; test_seeds.py runs them on light jobs.
+    monkeypatch.setattr(experiment, "run_jobs", lambda jobs, _, tell: [sent(sent(job)(tell)) for job in jobs])
     flags = "compare", "--shop", 60, "--out", "out", "--arms", "eta", "--snapshots", "real", "--json"
     both, alone = freshrank(*flags, "--seeds", 2, "--jobs", 2).json(), freshrank(*flags, "--seed", 1).json()
     first, second = both["arms"][0]["auc_by_seed"]
