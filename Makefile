@@ -8,12 +8,12 @@ install = $(BIN)/uv pip install --python $(1)/bin/python $(2) || $(1)/bin/python
 
 .PHONY: demo install test lint bench constraints
 
-demo: .venv/.installed
+demo: install
 	$(BIN)/freshrank demo $(ARGS)
 
-install: .venv/.installed
+install: .venv/.installed .venv/.kernels
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev .venv/.kernels
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/.installed-dev
@@ -22,7 +22,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed .venv-peers/.installed
+bench: install .venv-peers/.installed
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 # Pins new dependencies and keeps the present pins; ARGS=--upgrade moves them all.
@@ -45,6 +45,11 @@ $(BIN)/uv:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(call install,.venv,-c constraints.txt -e '.[dev]')
 	@touch $@ .venv/.installed
+
+# numba's cache does not notice when a compiled function that lies in another file changes.
+.venv/.kernels: $(shell grep -rlE --include='*.py' '^(from|import) numba' freshrank) | $(BIN)/uv
+	@find freshrank -name '*.nb[ci]' -delete
+	@touch $@
 
 .venv-peers/.installed: benchmarks/peers.txt | $(BIN)/uv
 	$(BIN)/python -m venv .venv-peers

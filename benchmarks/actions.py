@@ -26,7 +26,7 @@ from freshrank.state.ids import action_code
 from freshrank.stream.embedded import Embedded
 from freshrank.stream.logs.reader import LogOptions, open_log
 
-USERS_ASKED = 1000
+USERS_ASKED, AT_ONCE = 1000, 100
 Showing = list[Event]
 
 
@@ -41,7 +41,7 @@ def main(logs: LogPaths, options: LogOptions, action: str = "like") -> None:
             engine.put_users(chain.from_iterable(log.profiles()))
             engine.ingest(chain.from_iterable(past))
         print(f"| `action_weights` | {action} rate of the top 10 | {HIDE} rate of the top 10 |")
-        for weights in {}, {HIDE: -3}, {HIDE: -300}, {action: 20}:
+        for weights in {}, {HIDE: -1000}, {action: 1000}:
             rates = recommended_rates(folder, weights, held_out, (action, HIDE))
             print(f"| `{weights}` |", " | ".join(f"{rate:.3%}" for rate in rates), "|")
         print("\n| head | positives | AUC | predicted / observed |")
@@ -77,12 +77,11 @@ def head_scores(folder: Path, held_out: list[Showing]) -> dict[str, tuple[np.nda
             found[name].append(chance)
 
     model.ranker.register_forward_hook(read_heads)
-    for showing in held_out:
-        first = showing[0]
-        embedded.worker.answer(
-            Question("rank", first.user, items=[first.item], time=first.time, context=first.context)
-        )
-        embedded.append(showing, [])
+    for start in range(0, len(held_out), AT_ONCE):
+        for first, *_ in held_out[start : start + AT_ONCE]:
+            asked = Question("rank", first.user, items=[first.item], time=first.time, context=first.context)
+            embedded.worker.answer(asked)
+        embedded.append(list(chain.from_iterable(held_out[start : start + AT_ONCE])), [])
     embedded.close()
     done = [{event.action for event in showing} for showing in held_out]
     return {name: (np.array([name in actions for actions in done]), np.array(found[name])) for name in names}

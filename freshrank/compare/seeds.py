@@ -24,6 +24,7 @@ def run_jobs(jobs: Sequence[Job], processes: int, tell: Tell) -> list[Measuremen
     with ProcessPoolExecutor(min(processes, len(jobs)), context, _start, (shares, stop)) as pool:
         try:
             futures = [pool.submit(_run, job, place) for place, job in enumerate(jobs)]
+            pool.submit(int)  # the pool starts to watch a new process for its death only at the next submit
             while True:
                 done, running = wait(futures, 0.5, FIRST_EXCEPTION)
                 for future in done:

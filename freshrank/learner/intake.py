@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from freshrank.config import Settings
-from freshrank.events import Deletion, Event, UserRecord
+from freshrank.events import SKIP, Deletion, Event, UserRecord
 from freshrank.learner.clock import StreamClock
 from freshrank.learner.encoding import Query, request_tokens
 from freshrank.learner.join import Join, Lesson, Showing
@@ -29,6 +29,7 @@ class Totals(Struct):
     skipped_steps: int = 0  # had a loss or a gradient that was not finite
     reverts: int = 0  # of weights that had collapsed
     last_negative: int = -_NEGATIVES_WITHIN
+    last_skip: int = -_NEGATIVES_WITHIN
 
 
 class Intake:
@@ -57,7 +58,10 @@ class Intake:
                     totals.late += 1
                     continue
                 times.append(record.time)
-                if lesson := self.join.add(self._showing(record, arrival)):
+                if record.action == SKIP:
+                    totals.last_skip = totals.events
+                has_skips = totals.events - totals.last_skip < _NEGATIVES_WITHIN
+                if lesson := self.join.add(self._showing(record, arrival), has_skips):
                     lessons.append(lesson)
                     if not lesson.showing.actions:
                         totals.last_negative = totals.events

@@ -75,10 +75,12 @@ class Join:
     def showings(self) -> list[Showing]:
         return list(self._by_arrival.values())
 
-    def add(self, new: Showing) -> Lesson | None:
+    def add(self, new: Showing, log_has_skips: bool = False) -> Lesson | None:
         """Take one event, as the showing that it would start. None means that it teaches nothing yet."""
         known = self._find(new)
-        if known is None:
+        # Each skip is a showing, so each bare click must be one too, or clicks would be undercounted.
+        again = known and not (known.has_impression or new.request) and new.actions == known.actions[:1]
+        if known is None or (log_has_skips and again and new.actions):
             self._keep(new)
             direct = not new.waiting
             return Lesson(new, list(new.actions), arrived=True, labelled=direct, pick=new.engaged)

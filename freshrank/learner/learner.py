@@ -201,7 +201,7 @@ class Learner:
 
     def status(self) -> dict[str, Any]:
         totals = structs.asdict(self.totals)
-        del totals["last_negative"]
+        del totals["last_negative"], totals["last_skip"]
         return totals | self.progress.summary() | self._indexer.status() | {
             "model_version": self.model.version,
             "pending": self._intake.join.waiting,

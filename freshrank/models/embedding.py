@@ -7,7 +7,7 @@ import torch
 from numba import njit
 
 from freshrank.retrieval.simhash import random_planes, simhash
-from freshrank.state.table import Arrays, Table
+from freshrank.state.table import Arrays, Table, distinct
 
 Space = Literal["items", "users", "tokens", "actions", "fixed"]
 # Adagrad's sum fades a little at each use of a row, so that a busy row never stops learning.
@@ -91,7 +91,7 @@ class ItemEmbedding(Embedding):
     def fingerprints(self) -> np.ndarray:
         """Every row's fingerprint, after hashing the rows that changed."""
         if self._stale:
-            rows, self._stale = np.unique(np.concatenate(self._stale)), []
+            rows, self._stale = distinct(*self._stale), []
             self["fingerprint"][rows] = simhash(self["vector"][rows], self.planes)
         return self["fingerprint"]
 

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import faiss
 import numpy as np
 
+from freshrank.state.table import distinct
+
 
 class Index(Protocol):
     def update(self, rows: np.ndarray, fingerprints: np.ndarray) -> None:
@@ -40,7 +42,7 @@ class FaissIndex:
             return np.arange(self._index.ntotal, dtype=np.int32)
         faiss.omp_set_num_threads(self._threads)  # OpenMP keeps this per calling thread
         _, rows = self._index.search(fingerprints.view(np.uint8), k)
-        return np.unique(rows[rows >= 0]).astype(np.int32)
+        return distinct(rows[rows >= 0].astype(np.int32))
 
     def fingerprints(self) -> np.ndarray:
         # A fresh view each time, since `add` moves the codes.

@@ -7,7 +7,7 @@ flatten them, and a replay at any speed gives the same counts.
 import numpy as np
 from numba import njit
 
-from freshrank.state.table import Table, Values
+from freshrank.state.table import Table, Values, distinct
 
 HALF_LIVES = np.array([300.0, 3_000.0, 30_000.0, 300_000.0])
 SPANS = len(HALF_LIVES)
@@ -59,7 +59,7 @@ class Counters:
         self.items.touch(rows)
         # All counts fade alike, so only an item that was just counted can enter a list.
         for span in range(SPANS):
-            rivals = np.union1d(overall["trending"][span], rows)
+            rivals = distinct(overall["trending"][span], rows)
             hits = counts[rivals, HITS, span] * 0.5 ** ((self.step - stamps[rivals]) / HALF_LIVES[span])
             best = np.argsort(-hits, kind="stable")[: min(TRENDING, np.count_nonzero(hits))]
             overall["trending"][span] = overall["shares"][span] = 0

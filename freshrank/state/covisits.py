@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from freshrank.state.table import Table
+from freshrank.state.table import Table, distinct
 from freshrank.state.vocabulary import Vocabulary
 
 CELLS = 256
@@ -34,7 +34,7 @@ class Covisits:
         self.triggers.reset(new)
         self.triggers["base"][new] = step
         self.cells.grow(self.vocabulary.size * CELLS)
-        used = np.unique(rows[rows > 0])
+        used = distinct(rows[rows > 0])
         self._rescale(used[step - self.triggers["base"][used] > _RESCALE_AFTER], step)
         table = self.triggers
         units = 2 ** (np.where(rows > 0, step - table["base"][rows], 0)[:, None] / HALF_LIVES)

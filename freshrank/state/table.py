@@ -7,6 +7,14 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 
 
+def distinct(*parts: np.ndarray) -> np.ndarray:
+    """The parts' values in order, each once. `np.unique` hashes them first, which is several times slower."""
+    values = np.sort(np.concatenate(parts))
+    first = np.ones(len(values), np.bool_)
+    first[1:] = values[1:] != values[:-1]
+    return values[first]
+
+
 @runtime_checkable
 class Section(Protocol):
     """A part of the model that travels by name in deltas and snapshots."""
@@ -60,8 +68,7 @@ class Table:
         """The rows that the next `changes` will hold, in order."""
         if not self._touched:
             return np.zeros(0, np.int32)
-        rows = np.sort(np.concatenate(self._touched))
-        return rows[np.r_[True, rows[1:] != rows[:-1]]]
+        return distinct(*self._touched)
 
     def reset(self, rows: np.ndarray) -> None:
         if len(rows):

@@ -79,6 +79,20 @@ def test_a_window_closes_by_the_stream_or_by_the_wall(passed):
     assert join.close(**passed) == [] and join.waiting == 0
 
 
+@pytest.mark.parametrize(
+    ("events", "showings"),
+    [
+        ([("click", 0), ("like", 0), ("click", 5), ("like", 5)], 2),
+        ([("click", 0, "a"), ("click", 5, "a")], 1),
+        ([("impression", 0), ("click", 1), ("click", 5)], 1),
+    ],
+)
+def test_beside_skips_only_a_bare_click_is_a_showing_each_time(events, showings):
+    join = Join(WINDOW, capacity=1000)
+    lessons = [lesson for one in events if (lesson := join.add(event(*one), log_has_skips=True))]
+    assert [engaged for _, engaged in labels(lessons + join.close(clock=1e9, now=0))] == [True] * showings
+
+
 def test_at_capacity_the_oldest_impressions_close_early():
     join = Join(WINDOW, capacity=3)
     for time in range(5):
