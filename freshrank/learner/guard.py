@@ -6,6 +6,7 @@ from freshrank.learner.metrics import Progress, auc, log_losses
 from freshrank.state.table import Values
 
 _WINDOW, _EVERY = 2048, 256
+_LOSS_WINDOW = 512  # a loss that blows up is plain sooner than an AUC that sinks
 _LEAST_OF_A_LABEL = 50
 _WORST_LOSS = 2 * np.log(2)  # twice as bad as always saying one half
 # One step that is not finite may be its batch's fault. A run of them is the weights', which cannot recover.
@@ -34,7 +35,7 @@ class Guard(Values):
             return
         self["next_check"][0] = progress.count + _EVERY
         _, labels, logits = progress.latest(_WINDOW)
-        collapsed = log_losses(labels, logits).mean() > _WORST_LOSS
+        collapsed = log_losses(labels, logits)[-_LOSS_WINDOW:].mean() > _WORST_LOSS
         if _LEAST_OF_A_LABEL <= labels.sum() <= len(labels) - _LEAST_OF_A_LABEL:
             edge, usual_edge = (auc(labels, logits) or 0) - 0.5, self["usual_auc"][0] - 0.5
             collapsed |= usual_edge > 0.08 and edge < usual_edge / 4

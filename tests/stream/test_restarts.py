@@ -45,7 +45,7 @@ def answer_at(worker, version):
 
 def test_a_worker_follows_a_learner_through_a_crash_and_a_rollback(cluster, tmp_path):
     send(cluster, events(200))
-    with working(cluster, tmp_path / "worker") as worker:
+    with working(cluster, tmp_path / "first") as worker:
         with pytest.raises(Unavailable, match="is the learner running"):
             worker.answer(RANK)
         assert not worker.ready()
