@@ -1,4 +1,21 @@
-"""The numeric features of a request and of its candidates, each scaled to about ±1."""
+"""The numeric features of a request and of its candidates, each scaled to about ±1.
+
+Stored weights depend on this layout. A surprise is a label less its item's usual rate.
+
+    request   0–3    usual rate; popularity and age of the latest items; mean surprise
+              4–11   rate and surprise, at four fades
+              12–18  the same in this context and this session; lengths; share of repeats
+              19–23  time since the latest actions; no history; overall rate lately; the last label
+              24–26  how well co-visitation and trending explain the latest actions
+    candidate 0      log prior
+              1–14   engagements, showings and rate at four half-lives; lift over its users' rates
+              15–19  age, idleness, distance from the user's popularity and age; never shown
+              20–30  shares among the followers of the history and of the cohorts
+              31–36  the user's own actions on it, and how long ago
+              37–43  the user's taste for its category, and for all its tokens
+              44–47  likeness to the last item in popularity, age and category
+              48–53  what the request says of its own followers
+"""
 
 from typing import Any
 

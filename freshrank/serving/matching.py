@@ -5,6 +5,7 @@ import torch
 
 from freshrank.learner.encoding import Encoded, Encoder
 from freshrank.learner.model import Model
+from freshrank.models.inputs import Candidates
 from freshrank.models.mind import SHARPNESS
 from freshrank.retrieval.index import FaissIndex, Index
 from freshrank.retrieval.simhash import simhash
@@ -13,6 +14,7 @@ from freshrank.state.table import Arrays
 # A fingerprint gives only a rough angle, so the index is asked for many more items than are kept.
 _OVER_FETCH, _LEAST_FETCHED = 10, 1000
 _LEAST_BY_MIND, _LEAST_BY_COUNTS = 150, 300
+_BLEND_TRENDS_AFTER = 10_000  # events
 _TRENDING_ONLY = np.array([0, 1, 0], np.float32)
 Found = tuple[np.ndarray, np.ndarray]  # item rows, best first, and their logits
 
@@ -42,16 +44,25 @@ class Matcher:
         candidates, log_priors = self._encoder.candidates(
             encoded, nearest[None], None, best, allowed, self._sources
         )
-        likeness = model.matcher.likeness(encoded.requests, interests, candidates.items)
-        return ordered(
-            candidates.items[0], (model.blender.quick(candidates, likeness).numpy() + log_priors)[0]
-        )
+        return self._blended(encoded, interests, candidates, log_priors)
 
-    def trending(self, encoded: Encoded, allowed: np.ndarray, k: int) -> Found:
-        """For a stranger: what is engaged with lately, overall and in this context."""
-        given = _at_least(k, np.zeros(0, np.int32), allowed)[None]
-        candidates, log_priors = self._encoder.candidates(encoded, given, None, k, allowed, _TRENDING_ONLY)
-        return ordered(candidates.items[0], log_priors[0])
+    def trending(self, encoded: Encoded, interests: torch.Tensor, allowed: np.ndarray, k: int) -> Found:
+        """For a stranger: what is engaged with lately, overall and in this context.
+
+        Once the blend has learned how fast this catalog's items fade, it puts them in order.
+        """
+        given, best = _at_least(k, np.zeros(0, np.int32), allowed)[None], max(2 * k, _LEAST_BY_COUNTS)
+        candidates, log_priors = self._encoder.candidates(encoded, given, None, best, allowed, _TRENDING_ONLY)
+        if self._model.counters.step < _BLEND_TRENDS_AFTER or not self._sources.any():
+            return ordered(candidates.items[0], log_priors[0])
+        return self._blended(encoded, interests, candidates, log_priors)
+
+    def _blended(
+        self, encoded: Encoded, interests: torch.Tensor, candidates: Candidates, log_priors: np.ndarray
+    ) -> Found:
+        likeness = self._model.matcher.likeness(encoded.requests, interests, candidates.items)
+        logits = self._model.blender.quick(candidates, likeness).numpy() + log_priors
+        return ordered(candidates.items[0], logits[0])
 
     def _nearest(self, interests: torch.Tensor, allowed: np.ndarray, k: int) -> np.ndarray:
         mind = self._model.matcher

@@ -73,9 +73,9 @@ class Recommender:
         allowed[model.items.find(barred["item"].copy())] = False
         if not k or not allowed.any():
             return _NOTHING, np.zeros(0)
-        if stranger:
-            return _best(self.matcher.trending(encoded, allowed, k), k)
         interests = model.matcher(encoded.requests)
+        if stranger:
+            return _best(self.matcher.trending(encoded, interests, allowed, k), k)
         if question.kind == "match":
             return _best(self.matcher.personal(encoded, interests, allowed, k), k)
 

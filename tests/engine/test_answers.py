@@ -30,6 +30,15 @@ def test_a_stranger_gets_what_is_trending_marked_as_a_fallback(trained, find):
     assert known.fallback is None and known.request_id != answer.request_id
 
 
+def test_a_mature_system_learns_how_fast_trends_fade_for_strangers(open_engine):
+    """A new story leads every 500 events. The last leader has had more clicks than the new one."""
+    engine = open_engine(ranker="lr")
+    engine.ingest(event(f"reader{n}", f"story{n // 500}", at=n) for n in range(10_650))
+    engine.flush()
+    answer = engine.recommend("stranger", 2, time=10_650)
+    assert (answer.fallback, names(answer)[0]) == ("trending", "story21")
+
+
 @pytest.mark.parametrize("sources", [None, {"mind"}, {"mind", "covisits"}])
 def test_users_get_their_own_taste(open_trained, sources):
     engine = open_trained(**({"sources": sources} if sources else {}))
