@@ -1,6 +1,7 @@
 """Every setting, with its default. Keywords and flags win over `FRESHRANK_*`, then `freshrank.toml`."""
 
 import difflib
+import os
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -181,6 +182,7 @@ class Settings(BaseSettings):
 
 def load_settings(**given: Any) -> Settings:
     """Settings from all sources, or a one-line error that names the first bad one."""
+    _refuse_mistyped_variables()
     try:
         return Settings(**given)
     except (SettingsError, tomllib.TOMLDecodeError) as error:
@@ -193,3 +195,12 @@ def load_settings(**given: Any) -> Settings:
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
         hint = f"; did you mean {near[0]}?" if near else ""
         raise FreshrankError(f"unknown setting {name}{hint}") from None
+
+
+def _refuse_mistyped_variables() -> None:
+    """Only near misses: other programs, such as Kubernetes, also set variables with this prefix."""
+    for variable in os.environ:
+        prefix, _, name = variable.lower().partition("_")
+        if prefix == "freshrank" and name not in Settings.model_fields:
+            for near in difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.8):
+                raise FreshrankError(f"unknown setting {variable}; did you mean FRESHRANK_{near.upper()}?")

@@ -32,5 +32,7 @@ def action_code(action: str) -> int:
 
 
 def context_code(context: Attributes | None) -> int:
-    """Equal for equal contexts, in whatever order their names came."""
-    return stable_id(repr(sorted(context.items()))) & 0x7FFFFFFF if context else 0
+    """Equal for equal contexts, whatever the order of their names, and whether a 1 came as text or number."""
+    if not context:
+        return 0
+    return stable_id(repr(sorted((name, str(value).lower()) for name, value in context.items()))) & 0x7FFFFFFF
