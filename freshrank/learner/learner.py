@@ -2,17 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from msgspec import Struct, structs
 
 from freshrank.config import Settings
-from freshrank.events import SKIP, Deletion, FreshrankError, Item
+from freshrank.events import Deletion, FreshrankError, Item
+from freshrank.learner.admission import Admission
 from freshrank.learner.guard import Guard
 from freshrank.learner.indexing import Indexer
 from freshrank.learner.intake import Arrival, Intake, Totals
@@ -22,7 +21,6 @@ from freshrank.learner.metrics import Progress
 from freshrank.learner.model import Model, by_section, check_ranker
 from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
 from freshrank.learner.trainer import Trainer
-from freshrank.state.ids import action_code, stable_id
 from freshrank.state.store import Store, named
 from freshrank.state.table import Values
 
@@ -30,8 +28,7 @@ log = logging.getLogger(__name__)
 
 # A version is its epoch times this, plus a count. Each start opens an epoch, so none is ever reused.
 EPOCH = 1_000_000_000
-_CHECKPOINT, _LAST_EPOCH, _ITEM, _DELETED = map(named, ("checkpoint", "epoch", "item/", "deleted/"))
-_ITEMS_AT_ONCE = 512
+_CHECKPOINT, _LAST_EPOCH = named("checkpoint"), named("epoch")
 MakeTrainer = Callable[[Model, Progress, RecentItems], Trainer]
 
 
@@ -105,9 +102,7 @@ class Learner:
         return min(self.settings.batch_size, max(1, self.totals.events // 8))
 
     def put_items(self, items: Sequence[Item]) -> None:
-        for item in items:
-            self._store.write(_ITEM + item.item.encode(), item)
-        self._put_in_model(items)
+        self._admission.put_items(items)
         self._unsaved += len(items)
 
     def learn(self, arrivals: Sequence[Arrival]) -> None:
@@ -115,8 +110,7 @@ class Learner:
         lessons = self._intake.take(arrivals)
         for record, _ in arrivals:
             if isinstance(record, Deletion):
-                self._store.write(_DELETED + str(stable_id(record.user)).encode(), stable_id(record.user))
-                self.model.forget_user(stable_id(record.user))
+                self._admission.delete_user(record.user)
         self._teach(lessons)
         self._unsaved += len(arrivals)
         self._indexer.note(arrivals)
@@ -218,20 +212,16 @@ class Learner:
         if snapshot:
             self.model.load(snapshot.arrays, snapshot.version)
         self.trainer = self._make_trainer(self.model, self.progress, self._recent)
-        self._indexer = Indexer(self.model, self._store, self._intake, self._url, self._deleted_users)
+        self._admission = Admission(self.model, self._store)
+        self._indexer = Indexer(
+            self.model, self._store, self._intake, self._url, self._admission.deleted_users
+        )
 
     def _go_back(self, snapshot: Snapshot) -> None:
         latest = self.model.version
         self._use(snapshot)
-        items = self._store.read_all(_ITEM, Item)
-        while some := list(islice(items, 16 * _ITEMS_AT_ONCE)):
-            self._put_in_model(some)
-        for user in self._deleted_users():
-            self.model.forget_user(user)
+        self._admission.catch_up()
         self._follow_on(latest)
-
-    def _deleted_users(self) -> Iterator[int]:
-        return self._store.read_all(_DELETED, int)
 
     def _follow_on(self, latest: int) -> None:
         """Give weights that were replaced the version after `latest`."""
@@ -240,36 +230,13 @@ class Learner:
         self.model.changes()  # the snapshot that follows carries them
         self._guard.start_over(self.progress)
 
-    def _put_in_model(self, items: Sequence[Item]) -> None:
-        for start in range(0, len(items), _ITEMS_AT_ONCE):
-            self.model.next_turn()
-            self.model.put_items(items[start : start + _ITEMS_AT_ONCE])
-
     def _teach(self, lessons: list[Lesson]) -> None:
         most = self.settings.batch_size * 3 // 2
         for start in range(0, len(lessons), most):
             batch = lessons[start : start + most]
-            self._admit(batch)
+            self._admission.admit(batch)
             queries = [self._intake.query(lesson.showing) for lesson in batch]
             finite = self.trainer.step(batch, queries, self._intake.lacks_negatives)
             self.totals.skipped_steps += not finite
             self.totals.examples += sum(lesson.labelled for lesson in batch)
             self._guard.check(self.progress, finite)
-
-    def _admit(self, lessons: list[Lesson]) -> None:
-        """Give a row to every id in the lessons, and mark those that have one as used."""
-        model, showings = self.model, [lesson.showing for lesson in lessons]
-        model.next_turn()
-        names = list(dict.fromkeys(showing.item for showing in showings))
-        ids = np.array([stable_id(name) for name in names])
-        rows = model.items.find(ids)
-        model.admit("items", ids[rows > 0])
-        tokens = model.tokens.keys[model.catalog["tokens"][rows]].ravel().tolist()
-        model.admit("tokens", np.array(tokens + [token for showing in showings for token in showing.tokens]))
-        if unknown := [names[i] for i in np.flatnonzero(rows == 0)]:
-            model.put_items(
-                [self._store.read(_ITEM + name.encode(), Item) or Item(name, {}) for name in unknown]
-            )
-        model.admit("users", np.array([stable_id(showing.user) for showing in showings]))
-        actions = {SKIP, *(action for showing in showings for action in showing.actions)}
-        model.admit("actions", np.array([action_code(action) for action in actions]))
