@@ -76,6 +76,7 @@ def head_scores(folder: Path, held_out: list[Showing]) -> dict[str, tuple[np.nda
         for name, chance in zip(names, logits.actions[0, 0, rows].exp().tolist(), strict=True):
             found[name].append(chance)
 
+    model.ranker.register_forward_pre_hook(lambda _, inputs, __: (inputs, {}), with_kwargs=True)  # all heads
     model.ranker.register_forward_hook(read_heads)
     for start in range(0, len(held_out), AT_ONCE):
         for first, *_ in held_out[start : start + AT_ONCE]:

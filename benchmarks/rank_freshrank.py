@@ -23,6 +23,7 @@ from freshrank.compare.shop import Shop, simulate
 from freshrank.events import CLICK, SKIP, Event, Item
 
 ACTIONS = LONG_HISTORY + SHORT_HISTORY
+TRIALS = 5  # the peer is judged by the best of its trials too, which on a busy host is also its quietest
 
 
 def simulated_log() -> tuple[list[Item], list[Event], str]:
@@ -57,8 +58,11 @@ def measure(seconds: float) -> dict[str, object]:
         distinct_scores = len({entry.score for entry in answer.items})
         if len(answer.items) != CANDIDATES or distinct_scores < CANDIDATES // 2:
             sys.exit("the model did not score every candidate")
-        milliseconds = median_ms(lambda: engine.rank(user, next(requests), time=now), seconds)
-    return {"name": "freshrank eta", "actions": ACTIONS, "ms": milliseconds, "setting": "Engine.rank"}
+        trials = [
+            median_ms(lambda: engine.rank(user, next(requests), time=now), seconds) for _ in range(TRIALS)
+        ]
+    result = {"name": "freshrank eta", "actions": ACTIONS, "setting": "Engine.rank"}
+    return result | {"ms": min(trials), "trials": trials}
 
 
 def main() -> None:

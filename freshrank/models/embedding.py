@@ -111,20 +111,24 @@ class ItemEmbedding(Embedding):
             self.centres.load({"vector": arrays["train_centres"]})
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _bag_scale(members: np.ndarray) -> np.float32:
-    count = 0
-    for row in members:
-        count += row != 0
-    return np.float32(1 / np.sqrt(count)) if count > 1 else np.float32(1)
+@njit(cache=True, nogil=True)
+def _bag_scales(rows: np.ndarray) -> np.ndarray:
+    scales = np.ones(len(rows), np.float32)
+    for i in range(len(rows)):
+        count = 0
+        for member in range(rows.shape[1]):
+            count += rows[i, member] != 0
+        if count > 1:
+            scales[i] = 1 / np.sqrt(count)
+    return scales
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bags = np.zeros((len(rows), vectors.shape[1]), np.float32)
-    for i in range(len(rows)):
-        scale = _bag_scale(rows[i])
-        for row in rows[i]:
+    for i, scale in enumerate(_bag_scales(rows)):
+        for member in range(rows.shape[1]):
+            row = np.uint32(rows[i, member])
             if row != 0:
                 for d in range(vectors.shape[1]):
                     bags[i, d] += scale * vectors[row, d]
@@ -135,9 +139,9 @@ def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _scatter(
     slots: np.ndarray, rows: np.ndarray, gradient: np.ndarray, found: np.ndarray, sums: np.ndarray, count: int
 ) -> int:
-    for i in range(len(rows)):
-        scale = _bag_scale(rows[i])
-        for row in rows[i]:
+    for i, scale in enumerate(_bag_scales(rows)):
+        for member in range(rows.shape[1]):
+            row = np.uint32(rows[i, member])
             if row != 0:
                 if slots[row] == 0:
                     found[count] = row

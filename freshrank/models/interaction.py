@@ -115,7 +115,7 @@ class Tower(nn.Module):
         if shared is not None:
             weight, of_shared = weight.split([x.shape[-1], shared.shape[-1]], 1)
             bias = linear(shared, of_shared, bias)
-        first = linear(x, weight) + bias
+        first = linear(x, weight).add_(bias)
         hidden = self.rest(first[..., :width])
         logits = self.heads(hidden)
         return Mixed(hidden, logits + first[..., width:] if self.shortcut else logits)

@@ -91,6 +91,7 @@ class Ranker(Network):
         candidates: Candidates,
         blind: np.ndarray | None = None,
         times: np.ndarray | None = None,
+        with_actions: bool = True,
     ) -> Logits:
         """Only training gives `blind` and `times`, each [requests].
 
@@ -106,6 +107,8 @@ class Ranker(Network):
         engaged, pick = logits.unbind(-1)
         biases = self.item_biases(candidates.items) + self.token_biases.bag(candidates.tokens)
         engaged = engaged + (biases + self.token_biases.bag(requests.tokens)[:, None])[..., 0]
+        if not with_actions:
+            return Logits(engaged, pick, hidden[..., :0])
         # Rare actions lean on the engagement logit, and start rare.
         basis = torch.cat(
             [hidden, 2 * fields.item, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1

@@ -59,9 +59,10 @@ class Recommender:
             return [], np.zeros(0)
         rows = self.model.items.find(np.fromiter(map(stable_id, items), np.int64, len(items)))
         candidates, _ = self._encoder.candidates(encoded, rows[None])
-        scores = self.model.ranker(encoded.requests, candidates).engaged[0].double().sigmoid().numpy()
+        logits = self.model.ranker(encoded.requests, candidates, with_actions=False).engaged
+        scores = logits[0].double().sigmoid().numpy()
         order = np.argsort(-scores, kind="stable")
-        return [items[i] for i in order.tolist()], scores[order]
+        return list(map(items.__getitem__, order.tolist())), scores[order]
 
     def _find(
         self, question: Question, history: History, encoded: Encoded, stranger: bool
