@@ -9,7 +9,7 @@ from freshrank.models.inputs import Candidates
 from freshrank.models.mind import SHARPNESS
 from freshrank.retrieval.index import FaissIndex, Index
 from freshrank.retrieval.simhash import simhash
-from freshrank.state.table import Arrays
+from freshrank.state.table import Arrays, distinct
 
 # A fingerprint gives only a rough angle, so the index is asked for many more items than are kept.
 _OVER_FETCH, _LEAST_FETCHED = 10, 1000
@@ -86,4 +86,4 @@ def ordered(rows: np.ndarray, logits: np.ndarray) -> Found:
 
 def _at_least(k: int, rows: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """`rows`, filled up to k with the latest allowed items."""
-    return rows if len(rows) >= k else np.union1d(rows, np.flatnonzero(allowed)[-k:])
+    return rows if len(rows) >= k else distinct(rows, np.flatnonzero(allowed)[-k:])

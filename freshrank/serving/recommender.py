@@ -15,6 +15,7 @@ from freshrank.serving.matching import Found, Matcher, ordered
 from freshrank.state.counters import SHOWN
 from freshrank.state.history import History
 from freshrank.state.ids import HIDE_CODE, action_code, context_code, stable_id
+from freshrank.state.table import distinct
 
 # The ranker's pick head learns from few rivals, so it is noisier than the blends that it corrects.
 _PICK_TRUST = 0.4
@@ -87,7 +88,7 @@ class Recommender:
         random = np.random.default_rng(seed)
         places = random.binomial(k, model.settings.exploration)
         new = self._new_items(allowed, random) if places else _NOTHING
-        rows, logits = self._rerank(encoded, interests, np.union1d(matches, new))
+        rows, logits = self._rerank(encoded, interests, distinct(matches, new))
         return _best((rows, logits), k, rows[np.isin(rows, new)][:places])
 
     def _rerank(self, encoded: Encoded, interests: torch.Tensor, rows: np.ndarray) -> Found:

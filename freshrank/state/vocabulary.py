@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
-from freshrank.state.table import Arrays, Table
+from freshrank.state.table import Arrays, Table, distinct
 
 RowsHook = Callable[[np.ndarray], None]
 
@@ -51,7 +51,7 @@ class Vocabulary:
         """The rows of `ids`, and those of them that are new. An id that finds no room gets row 0."""
         rows = self.find(ids)
         self._table["train_used"][rows] = self._turn
-        new_ids = np.unique(ids[(rows == 0) & (ids != 0)])
+        new_ids = distinct(ids[(rows == 0) & (ids != 0)])
         if not len(new_ids):
             return rows, self._free[:0]
         new = self._allot(len(new_ids))
@@ -61,10 +61,10 @@ class Vocabulary:
         return self.find(ids), new
 
     def drop(self, rows: np.ndarray) -> None:
-        rows = np.unique(rows[rows > 0])
+        rows = distinct(rows[rows > 0])
         self._assign(rows, np.zeros(len(rows), np.int64))
         self._table.touch(rows)
-        self._free = np.union1d(self._free, rows).astype(np.int32)
+        self._free = distinct(self._free, rows).astype(np.int32)
         for hook in self.on_drop:
             hook(rows)
 
