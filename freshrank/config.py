@@ -100,6 +100,9 @@ class Settings(BaseSettings):
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of all random choices")
     threads: int = Field(1, ge=1, le=256, description="Threads for torch and FAISS")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "cpu", description="Where the models run; auto takes CUDA if there is a GPU"
+    )
 
     # Storage
     max_items: int = Field(2_000_000, ge=1024, description="Item rows; the least recently used go")
@@ -121,6 +124,9 @@ class Settings(BaseSettings):
     api_key_file: Path | None = Field(None, description="File with the key; a server creates it if absent")
     max_queries: int = Field(128, ge=1, description="HTTP queries in progress; one more gets a 429")
     max_writes: int = Field(32, ge=1, description="HTTP writes in progress; one more gets a 429")
+    metrics_port: int | None = Field(
+        None, ge=0, le=65_535, description="Port of the learner's or the query agents' /metrics"
+    )
 
     # Kafka
     brokers: str = Field("127.0.0.1:9092", description="Kafka's HOST:PORT, or several with commas")
@@ -129,6 +135,8 @@ class Settings(BaseSettings):
     )
     partitions: int = Field(6, ge=1, le=4096, description="Of the events topic, when it is created")
     replication: int | None = Field(None, ge=1, description="Of new topics; by default the broker's")
+    retention: float = Field(30 * DAY, ge=60, description="Seconds that a new events topic keeps a message")
+    history_interval: float = Field(3600, gt=0, description="Most seconds between snapshots of the histories")
     skip_gaps: bool = Field(False, description="Go on when Kafka has dropped messages that were not read")
     kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = Field(
         "plaintext", description="Kafka's security protocol"

@@ -18,7 +18,7 @@ from freshrank.state.counters import Counters
 from freshrank.state.covisits import Covisits
 from freshrank.state.ids import stable_id
 from freshrank.state.table import Arrays, Section
-from freshrank.state.tokens import category_id, token_ids
+from freshrank.state.tokens import token_ids
 from freshrank.state.vocabulary import Vocabulary
 
 MAX_ACTIONS = 64
@@ -124,9 +124,7 @@ class Model:
         tokens, _ = self.admit("tokens", padded(described, ITEM_TOKENS))
         rows, new = self.admit("items", np.array([stable_id(item.item) for item in entries], np.int64))
         placed = np.flatnonzero(rows)
-        hidden = np.array([entries[i].hidden for i in placed], bool)
-        self.catalog.describe(rows[placed], [entries[i].item for i in placed], tokens[placed], hidden)
-        self.catalog["category"][rows[placed]] = [category_id(entries[i].attributes) for i in placed]
+        self.catalog.describe(rows[placed], [entries[i] for i in placed], tokens[placed])
         self.counters.start(new)
         self._start_from_attributes(new)
 

@@ -63,6 +63,10 @@ class Worker:
                     self.store.put(key, value)
             self.store.commit(sync)
 
+    def drop(self, partition: int) -> None:
+        with self._lock:
+            self._users.drop(partition)
+
     def load(self, snapshot: Snapshot) -> None:
         model = Model(self.settings.model_copy(update=snapshot.shape))
         model.load(

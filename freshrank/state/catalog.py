@@ -3,7 +3,9 @@
 import msgspec
 import numpy as np
 
+from freshrank.events import Item
 from freshrank.state.table import Arrays, Table
+from freshrank.state.tokens import category_id
 
 ITEM_TOKENS = 12
 
@@ -22,11 +24,12 @@ class Catalog(Table):
         super().grow(size)
         self.names += [""] * (self.size - len(self.names))
 
-    def describe(self, rows: np.ndarray, names: list[str], tokens: np.ndarray, hidden: np.ndarray) -> None:
+    def describe(self, rows: np.ndarray, items: list[Item], tokens: np.ndarray) -> None:
         self.reset(rows)
         self["tokens"][rows] = tokens
-        self["servable"][rows] = ~hidden
-        self._name(rows, names)
+        self["category"][rows] = [category_id(item.attributes) for item in items]
+        self["servable"][rows] = [not item.hidden for item in items]
+        self._name(rows, [item.item for item in items])
 
     def erase(self, rows: np.ndarray) -> None:
         self.reset(rows)

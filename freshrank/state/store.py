@@ -83,6 +83,11 @@ class Store:
             if written is not None and key.startswith(prefix):
                 yield msgspec.msgpack.decode(written, type=kind)
 
+    def drop(self, prefix: bytes) -> None:
+        """Remove every key under `prefix` at once, committed or not."""
+        self._writes = {key: value for key, value in self._writes.items() if not key.startswith(prefix)}
+        self._db.delete_range(prefix, (int.from_bytes(prefix) + 1).to_bytes(len(prefix)))
+
     def commit(self, sync: bool = True) -> None:
         """Without `sync`, a commit survives the death of the process but not a power cut."""
         batch, options = WriteBatch(raw_mode=True), WriteOptions()

@@ -87,6 +87,13 @@ class Users:
             self._cache[user].save()
         self._unsaved.clear()
 
+    def drop(self, partition: int) -> None:
+        """Remove all that the store holds of a partition, its users' state and the transport's keys."""
+        self.save()
+        self._cache.clear()
+        self._weight = 0
+        self._store.drop(partition.to_bytes(2, "big"))
+
     def _forget(self, history: History, serials: list[int]) -> None:
         self._weight -= len(serials)
         if self._keep_events:

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshrank.events import Item
 from freshrank.state.catalog import ITEM_TOKENS, Catalog
 from freshrank.state.table import Table, Values
 from freshrank.state.vocabulary import Vocabulary
@@ -102,7 +103,8 @@ def test_a_delta_is_not_changed_by_later_training():
 def test_a_catalog_carries_names_in_deltas_and_dumps():
     catalog, follower, restored = Catalog(), Catalog(), Catalog()
     tokens = np.full((3, ITEM_TOKENS), [[7], [8], [9]])
-    catalog.describe(np.array([3, 1, 2]), ["帽子", "cap", "gone"], tokens, np.array([False, True, False]))
+    items = [Item("帽子", {}), Item("cap", {}, hidden=True), Item("gone", {})]
+    catalog.describe(np.array([3, 1, 2]), items, tokens)
     follower.load(catalog.changes())
     catalog.erase(np.array([2]))
     catalog.forget_tokens(np.array([8]))
