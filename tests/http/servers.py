@@ -3,16 +3,15 @@
 import os
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
-import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 from freshrank.config import Settings
 from freshrank.serving.http.app import create_app
-from freshrank.serving.http.server import bind, url_of
+from freshrank.serving.http.server import bind, serving_in_thread, url_of
 
 PATIENCE = 120
 
@@ -41,6 +40,11 @@ def client(url, **options):
     return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False, **options)
 
 
+def metrics(http):
+    families = text_string_to_metric_families(http.get("/metrics").text)
+    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+
+
 @dataclass
 class Server:
     process: subprocess.Popen
@@ -65,13 +69,5 @@ def in_process(*arguments, **environment):
 def in_thread(service, key=None, **settings):
     """Yields the URL."""
     settings = Settings(port=0, **settings)
-    server = uvicorn.Server(uvicorn.Config(create_app(service, settings, key), log_config=None, ws="none"))
-    with bind(settings) as listener:
-        listener.listen()
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield url_of(listener)
-        finally:
-            server.should_exit = True
-            thread.join()
+    with bind(settings) as listener, serving_in_thread(create_app(service, settings, key), listener):
+        yield url_of(listener)

@@ -2,11 +2,10 @@ import doctest
 import time
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from freshrank.serving.http import paths
 from freshrank.serving.http.paths import history_path
-from tests.http.servers import PATIENCE
+from tests.http.servers import PATIENCE, metrics
 
 
 def items_of(reply):
@@ -16,11 +15,6 @@ def items_of(reply):
 
 def history(http, user):
     return http.get(history_path(user)).json()["events"]
-
-
-def metrics(http):
-    families = text_string_to_metric_families(http.get("/metrics").text)
-    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 def test_warming_up_leaves_a_new_server_empty(server):

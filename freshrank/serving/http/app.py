@@ -1,29 +1,18 @@
 """The HTTP API as an ASGI application."""
 
-import logging
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from http import HTTPStatus
 
 from fastapi import FastAPI
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
 
 from freshrank.config import Settings
-from freshrank.events import FreshrankError
-from freshrank.serving.http.access import check_access
-from freshrank.serving.http.bodies import reply
-from freshrank.serving.http.errors import describe
+from freshrank.serving.http.guard import Handler, guarded, no_route
 from freshrank.serving.http.metrics import Metrics
 from freshrank.serving.http.routes import Routes
 from freshrank.serving.service import Service
-
-log = logging.getLogger(__name__)
-Handler = Callable[[Request], Awaitable[Response]]
 
 
 class _AnyId(PathConvertor):
@@ -42,22 +31,6 @@ def create_app(service: Service, settings: Settings, key: str | None) -> FastAPI
         yield
         await routes.close()
 
-    def guarded(name: str, handler: Handler) -> Handler:
-        async def endpoint(request: Request) -> Response:
-            start = time.perf_counter()
-            try:
-                check_access(key, request.scope["path"], dict(request.scope["headers"]))
-                response = await handler(request)
-            except FreshrankError as error:
-                response = reply(*describe(error))
-            except Exception:
-                log.exception("%s failed", name)
-                response = reply(*describe(FreshrankError("internal error: see the server's log")))
-            metrics.observe(name, response.status_code, time.perf_counter() - start)
-            return response
-
-        return endpoint
-
     table: list[tuple[str, str, str, Handler]] = [
         ("POST", "/v1/recommend", "recommend", partial(routes.query, "recommend")),
         ("POST", "/v1/rank", "rank", partial(routes.query, "rank")),
@@ -67,21 +40,15 @@ def create_app(service: Service, settings: Settings, key: str | None) -> FastAPI
         ("POST", "/v1/users", "users", partial(routes.write, service.put_users)),
         ("GET", "/v1/users/{user:any_id}/history", "history", routes.history),
         ("DELETE", "/v1/users/{user:any_id}", "delete_user", routes.delete_user),
-        ("GET", "/v1/status", "status", routes.status),
-        ("GET", "/metrics", "metrics", routes.metrics),
-        ("GET", "/health", "health", routes.health),
+        ("GET", "/v1/status", "status", routes.reports.status),
+        ("GET", "/metrics", "metrics", routes.reports.metrics),
+        ("GET", "/health", "health", routes.reports.health),
         ("GET", "/ready", "ready", routes.ready),
         ("GET", "/", "index", routes.index),
     ]
     app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
-    app.exception_handler(HTTPException)(_no_route)
+    app.exception_handler(HTTPException)(no_route)
     for method, path, name, handler in table:
         # Plain routes skip FastAPI's dependency and validation layers: the bodies are checked in one place.
-        app.add_route(path, guarded(name, handler), [method], name)
+        app.add_route(path, guarded(name, handler, key, metrics), [method], name)
     return app
-
-
-async def _no_route(request: Request, error: HTTPException) -> Response:
-    reason = HTTPStatus(error.status_code).phrase.lower()
-    body = {"error": f"{reason}: GET / lists the routes", "reason": reason}
-    return reply(body, error.status_code, error.headers)

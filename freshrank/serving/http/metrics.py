@@ -1,7 +1,7 @@
 """The Prometheus page: what the HTTP layer counts, and the service's own figures."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -36,10 +36,25 @@ class _Figures(Collector):
 
     def collect(self) -> Iterator[Metric]:
         rejected = CounterMetricFamily("freshrank_rejected", "Records rejected", labels=["reason"])
-        for reason, count in self._status.get("rejected", {}).items():
+        for reason, count in (self._status.get("rejected") or {}).items():
             rejected.add_metric([reason], count)
         yield rejected
         for name, value in self._status.items():
             if isinstance(value, int | float):
                 metric = "freshrank_" + re.sub(r"\W", "_", name)
                 yield GaugeMetricFamily(metric, f"{name} of /v1/status", float(value))
+        yield from _by_variant(self._status.get("variants") or {})
+
+
+def _by_variant(variants: Mapping[str, Mapping[str, Any]]) -> Iterable[Metric]:
+    families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+    for variant, figures in variants.items():
+        for name, value in figures.items():
+            if isinstance(value, int | float):
+                if name not in families:
+                    kind = CounterMetricFamily if name in ("shown", "clicks") else GaugeMetricFamily
+                    families[name] = kind(
+                        f"freshrank_variant_{name}", f"{name} of a variant in /v1/status", labels=["variant"]
+                    )
+                families[name].add_metric([variant], value)
+    return families.values()

@@ -5,7 +5,6 @@ from importlib.metadata import version
 from typing import Any
 
 from msgspec import structs
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -24,15 +23,16 @@ from freshrank.serving.http.forwarding import Forwarder
 from freshrank.serving.http.lanes import Lane
 from freshrank.serving.http.metrics import Metrics
 from freshrank.serving.http.paths import history_path
+from freshrank.serving.http.reports import Reports
 from freshrank.serving.service import Service
 
 
 class Routes:
     def __init__(self, service: Service, settings: Settings, key: str | None, metrics: Metrics) -> None:
-        self._service, self._metrics, self._forwarder = service, metrics, Forwarder(key)
+        self._service, self._forwarder = service, Forwarder(key)
         self._queries = Lane("queries", settings.max_queries, threads=4)
         self._writes = Lane("writes", settings.max_writes, threads=8)
-        self._reports = Lane("status requests", places=16, threads=1)
+        self.reports = Reports(service.status, metrics)
 
     async def write(self, store: Callable[[Iterable[object]], Receipt], request: Request) -> Response:
         with self._writes:
@@ -63,18 +63,6 @@ class Routes:
         with self._queries:
             return await self._here_or_at_owner(read, request, history_path(user), b"")
 
-    async def status(self, request: Request) -> Response:
-        with self._reports:
-            return reply(await self._reports.run(self._service.status))
-
-    async def metrics(self, request: Request) -> Response:
-        with self._reports:
-            page = await self._reports.run(lambda: self._metrics.page(self._service.status()))
-        return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    async def health(self, request: Request) -> Response:
-        return reply({"status": "ok"})
-
     async def ready(self, request: Request) -> Response:
         if not self._service.ready():
             raise Unavailable("not ready to answer queries")
@@ -86,7 +74,7 @@ class Routes:
 
     async def close(self) -> None:
         await self._forwarder.close()
-        for lane in self._queries, self._writes, self._reports:
+        for lane in self._queries, self._writes, self.reports.lane:
             lane.close()
 
     async def _here_or_at_owner(

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from freshrank.config import Settings
 from freshrank.events import FreshrankError
@@ -23,10 +24,10 @@ DRAIN_SECONDS = 20
 _KEEP_ALIVE_SECONDS = 75
 
 
-def bind(settings: Settings) -> socket.socket:
+def bind(settings: Settings, flag: str = "--port") -> socket.socket:
     """A socket for `serve`. Call it before slow work, so that a taken port or missing key fails at once."""
     key = api_key(settings, create=True)
-    with _as_mistake(settings):
+    with _as_mistake(settings, flag):
         family, kind, protocol, _, address = socket.getaddrinfo(
             settings.host or "0.0.0.0", settings.port, type=socket.SOCK_STREAM
         )[0]
@@ -58,19 +59,7 @@ def serve(
     If it ends sooner the server stops, and its error is raised here. Both signals are ignored from then
     on, so that the caller can close the service in peace.
     """
-    config = uvicorn.Config(
-        create_app(service, settings, api_key(settings)),
-        http="httptools",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
-    server, stop = uvicorn.Server(config), threading.Event()
+    server, stop = _server(create_app(service, settings, api_key(settings))), threading.Event()
 
     def stop_serving(*_: object) -> None:
         server.should_exit = True
@@ -79,7 +68,7 @@ def serve(
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop_serving)
     with _as_mistake(settings):
-        listener.listen(config.backlog)
+        listener.listen(server.config.backlog)
     with listener, ThreadPoolExecutor(1, "background") as thread:
         work = thread.submit(background, stop)
         work.add_done_callback(stop_serving)
@@ -92,11 +81,41 @@ def serve(
 
 
 @contextmanager
-def _as_mistake(settings: Settings) -> Iterator[None]:
+def serving_in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """Leaves the signals to the caller."""
+    server = _server(app)
+    listener.listen(server.config.backlog)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="httptools",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+@contextmanager
+def _as_mistake(settings: Settings, flag: str = "--port") -> Iterator[None]:
     try:
         yield
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", error)
         raise FreshrankError(
-            f"cannot listen on {settings.host}:{settings.port}: {cause}; choose another --port or --host"
+            f"cannot listen on {settings.host}:{settings.port}: {cause}; choose another {flag} or --host"
         ) from None
