@@ -13,6 +13,8 @@ from freshrank.events import (
     Deletion,
     Event,
     FreshrankError,
+    Invalid,
+    Item,
     Rejection,
     parse_each,
     parse_event,
@@ -65,6 +67,10 @@ class Engine:
         """Remove the history, profile and learned row, and refuse from now on any event dated before now."""
         self._embedded.append([Deletion(parse_id(user, "user"), clock.time())], [])
 
+    def delete_item(self, item: Id) -> None:
+        """Stop serving the item and drop its attributes. Putting it again brings it back."""
+        self.put_items([Item(parse_id(item, "item"), {}, hidden=True)])
+
     def match(
         self, user: Id, k: int = 200, *, exclude_seen: bool = True, time: Time = None, context: Context = None
     ) -> Answer:
@@ -105,6 +111,16 @@ class Engine:
 
     def owner(self, user: str) -> None:
         """No other process owns any of an engine's users."""
+
+    def users(self, partition: int = 0, after: str = "") -> tuple[list[str], int]:
+        """The page of user ids that follows `after`, empty at the end, and the number of partitions."""
+        self._check_open()
+        if partition:
+            raise Invalid("bad partition", "an embedded engine has only partition 0")
+        return self._embedded.worker.users(partition, after), 1
+
+    def partition_owner(self, partition: int) -> None:
+        """No other process owns an engine's one partition."""
 
     def flush(self) -> None:
         """Train on the events short of a batch, close the join windows that have passed, and serve that.

@@ -8,7 +8,7 @@ import msgspec
 from freshrank.events import FreshrankError, Unavailable
 from freshrank.serving.answers import Answer, Question
 from freshrank.serving.http.access import is_loopback, key_headers
-from freshrank.serving.http.paths import QUERY_FIELDS
+from freshrank.serving.http.paths import query_body
 
 Reply = TypeVar("Reply")
 _TIMEOUT = httpx.Timeout(30, connect=5)
@@ -36,8 +36,7 @@ class Client:
         )
 
     def answer(self, question: Question) -> Answer:
-        fields = {name: getattr(question, name) for name in QUERY_FIELDS[question.kind]}
-        return self._call("POST", f"/v1/{question.kind}", Answer, fields)
+        return self._call("POST", f"/v1/{question.kind}", Answer, query_body(question))
 
     def status(self) -> dict[str, Any]:
         return self._call("GET", "/v1/status", dict[str, Any])

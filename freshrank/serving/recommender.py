@@ -53,7 +53,7 @@ class Recommender:
             rows, scores = self._find(question, history, encoded, stranger)
             names = [self.model.catalog.names[row] for row in rows.tolist()]
         items = list(map(Scored, names, scores.tolist()))
-        return Answer(items, self.model.version, uuid.uuid4().hex, "trending" if stranger else None)
+        return Answer(items, self.model.version, uuid.uuid4().hex, "trending" if stranger else None, "main")
 
     def _rank(self, items: list[str], encoded: Encoded) -> tuple[list[str], np.ndarray]:
         if not items:

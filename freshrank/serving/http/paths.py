@@ -1,9 +1,25 @@
 """The API's paths and fields, as both its server and its callers write them."""
 
+from typing import Any
 from urllib.parse import quote
 
-_FINDING = ("user", "k", "exclude_seen", "time", "context")
-QUERY_FIELDS = {"match": _FINDING, "recommend": _FINDING, "rank": ("user", "items", "time", "context")}
+from freshrank.serving.answers import Kind, Question
+
+_ASKING = ("user", "recent", "time", "context", "explain")
+_RULES = ("k", "offset", "exclude_seen", "exclude", "categories", "exclude_categories", "max_per_category")
+QUERY_FIELDS: dict[Kind, tuple[str, ...]] = {
+    "recommend": (*_ASKING, *_RULES),
+    "rank": (*_ASKING, "items"),
+    "match": (*_ASKING, *_RULES),
+    "similar": ("item", *_ASKING, *_RULES),
+}
+
+
+def query_body(question: Question) -> dict[str, Any]:
+    """Fields that are not in use stay out, so that a server of an earlier release takes the rest."""
+    fields = {name: getattr(question, name) for name in QUERY_FIELDS[question.kind]}
+    fields |= {"user": question.user or None, "explain": question.explain or None}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def history_path(user: str) -> str:

@@ -17,7 +17,9 @@ def ask(settings: Settings, question: Question, seconds: float = 20) -> Answer:
     cluster, query_id = Cluster(settings), uuid.uuid4().hex
     with closing(Reader(cluster, lossy=True)) as answers:
         answers.add(cluster.ends(cluster.places(cluster.answers)))
-        Sender(cluster).send([Letter(cluster.queries, question.user, encode_query(query_id, question))])
+        Sender(cluster).send(
+            [Letter(cluster.queries, question.user or None, encode_query(query_id, question))]
+        )
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             for message in answers.read(0.2):

@@ -7,13 +7,12 @@ import msgspec
 from freshrank.events import FreshrankError, Invalid, Unavailable
 from freshrank.serving.answers import Answer, Kind, Question, parse_question
 from freshrank.serving.http.errors import describe
-from freshrank.serving.http.paths import QUERY_FIELDS
+from freshrank.serving.http.paths import query_body
 from freshrank.stream.kafka.messages import FORMAT, check_format, decode, encode
 
 
 def encode_query(query_id: str, question: Question) -> bytes:
-    fields = {name: getattr(question, name) for name in QUERY_FIELDS[question.kind]}
-    return encode({"format": FORMAT, "id": query_id, "kind": question.kind, **fields})
+    return encode({"format": FORMAT, "id": query_id, "kind": question.kind, **query_body(question)})
 
 
 def kind_of(fields: dict[str, Any]) -> Any:
@@ -23,13 +22,13 @@ def kind_of(fields: dict[str, Any]) -> Any:
 def read_query(fields: dict[str, Any]) -> Question:
     check_format(fields.get("format"))
     if kind_of(fields) not in get_args(Kind):
-        raise Invalid("bad kind", "expected match, rank or recommend")
+        raise Invalid("bad kind", "expected match, rank, recommend or similar")
     return parse_question(kind_of(fields), fields)
 
 
 def encode_answer(query_id: str, answer: Answer | FreshrankError) -> bytes:
     """An error is told as the HTTP API tells it."""
-    fields = msgspec.structs.asdict(answer) if isinstance(answer, Answer) else describe(answer)[0]
+    fields = msgspec.to_builtins(answer) if isinstance(answer, Answer) else describe(answer)[0]
     return encode({"format": FORMAT, "id": query_id, **fields})
 
 
