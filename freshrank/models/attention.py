@@ -8,7 +8,9 @@ from numba import njit
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
+from freshrank.models.runs import in_runs
 
 
 class TargetAttention(nn.Module):
@@ -20,7 +22,7 @@ class TargetAttention(nn.Module):
         self.query, self.key, self.value = (Linear(dim, dim, bias=False) for _ in range(3))
 
     def over_all(
-        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
+        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> torch.Tensor:
         """[requests, candidates, dim] over [requests, actions, dim] → [requests, candidates, dim]"""
         queries, keys, values = (
@@ -29,15 +31,20 @@ class TargetAttention(nn.Module):
         )
         mask = present[:, None, :, None]
         logits = (keys @ queries.transpose(2, 3)).add_(~mask * -1e9)  # [requests, heads, actions, candidates]
-        return ((values * mask).transpose(2, 3) @ logits.softmax(2)).flatten(1, 2).transpose(1, 2)
+        weights = logits.softmax(2)
+        if gaze:
+            gaze.add((weights * mask).mean(1).mT)
+        return ((values * mask).transpose(2, 3) @ weights).flatten(1, 2).transpose(1, 2)
 
     def over_many(
-        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor
+        self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> torch.Tensor:
         """As `over_all`, for long histories of at least one action, in blocks that fit the cache.
 
         The key and value maps are applied to the candidates, so no action is projected at all.
         """
+        if gaze:  # the fused operation keeps its weights to itself
+            return self.over_all(candidates, actions, present, gaze)
         keys, values = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
         queries = (self.query(candidates) * self.scale).unflatten(-1, (self.heads, -1))
         queries = torch.einsum("rchw,hwd->rchd", queries, keys).flatten(1, 2)
@@ -46,13 +53,45 @@ class TargetAttention(nn.Module):
         return torch.einsum("rchd,hwd->rchw", mixed[:, 0].unflatten(1, (-1, self.heads)), values).flatten(2)
 
     def over_chosen(
-        self, candidates: torch.Tensor, actions: torch.Tensor, chosen: np.ndarray
+        self,
+        candidates: torch.Tensor,
+        actions: torch.Tensor,
+        chosen: np.ndarray | torch.Tensor,
+        gaze: Gaze | None = None,
     ) -> torch.Tensor:
         """Each candidate over its `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 pads."""
+        if gaze or isinstance(chosen, torch.Tensor):
+            return self.over_scored(candidates, actions, torch.as_tensor(chosen), None, gaze)
         queries = (self.query(candidates) * self.scale).flatten(0, 1)
         chosen = chosen.reshape(len(queries), -1)
         attended = _Attend.apply(queries, self.key(actions), self.value(actions), chosen, self.heads)
         return attended.view_as(candidates)
+
+    def over_scored(
+        self,
+        candidates: torch.Tensor,
+        actions: torch.Tensor,
+        chosen: torch.Tensor,
+        scores: torch.Tensor | None,
+        gaze: Gaze | None = None,
+    ) -> torch.Tensor:
+        """`over_chosen` in tensor operations, where `scores` [requests, candidates, k] add to the logits."""
+        if not len(actions):
+            return torch.zeros_like(candidates)
+        present, chosen, by_head = chosen >= 0, chosen.clamp(min=0), (self.heads, -1)
+        added = ~present * -1e9 if scores is None else scores.masked_fill(~present, -1e9)
+        queries = (self.query(candidates) * self.scale).unflatten(-1, by_head)[:, :, None]
+        tables = [project(actions).unflatten(-1, by_head) for project in (self.key, self.value)]
+
+        def attend(run: slice) -> torch.Tensor:
+            part = chosen[:, run]
+            keys, values = (t.index_select(0, part.flatten()).unflatten(0, part.shape) for t in tables)
+            weights = ((queries[:, run] * keys).sum(-1) + added[:, run, :, None]).softmax(2)
+            if gaze:
+                gaze[:, run].add(weights.mean(-1) * present[:, run])
+            return (weights[..., None] * values).sum(2).flatten(2)  # from [requests, run, k, heads, width]
+
+        return in_runs(attend, chosen.shape[1], chosen.shape[2] * candidates[:, 0].numel()) * present[..., :1]
 
 
 class _Attend(torch.autograd.Function):

@@ -24,7 +24,10 @@ class Bst(Encoder):
         candidates = torch.cat([scene.candidates, self.now.expand_as(scene.candidates)], -1)
 
         def encode(run: slice) -> torch.Tensor:
-            tokens, present = self.transformer(actions, candidates[:, run], torch.from_numpy(scene.present))
+            gaze = scene.gaze and scene.gaze[:, run]
+            tokens, present = self.transformer(
+                actions, candidates[:, run], torch.from_numpy(scene.present), gaze
+            )
             return (tokens * present[:, None, :, None]).flatten(2)
 
         encoded = in_runs(encode, candidates.shape[1], actions.numel())

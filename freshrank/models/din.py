@@ -21,6 +21,8 @@ class ShortMean(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         present = torch.from_numpy(scene.present)[..., None]
+        if scene.gaze:
+            scene.gaze.add(present.mT.float())
         total = ((scene.recent_items + scene.recent_manners) * present).sum(1)
         return (total / present.sum(1).clamp(min=1))[:, None].expand_as(scene.candidates)
 
@@ -36,6 +38,8 @@ class LongMean(Encoder):
         rows = scene.requests.engaged_items(self.span)
         if not rows.size:
             return torch.zeros_like(scene.candidates)
+        if scene.gaze:
+            scene.gaze[..., self.span].add((torch.as_tensor(rows) > 0)[:, None].float())
         counts = np.maximum(1, np.count_nonzero(rows, axis=1, keepdims=True)).astype(np.float32)
         mean = scene.items.bag(rows) / torch.from_numpy(np.sqrt(counts))  # a bag divides by the other root
         return mean[:, None].expand_as(scene.candidates)
@@ -61,7 +65,10 @@ class LocalActivation(Encoder):
         def encode(run: slice) -> torch.Tensor:
             units = torch.baddbmm(biases, scene.candidates[:, run], matrices).unflatten(2, (-1, _UNITS))
             units = self.activation(units, present[:, None].expand(units.shape[:3]))
-            return self.second(units)[..., 0] @ actions  # [requests, run, actions] @ [requests, actions, dim]
+            weights = self.second(units)[..., 0]  # [requests, run, actions]
+            if scene.gaze:  # a negative weight sways the score as much as a positive one
+                scene.gaze[:, run].add(weights.abs() * present[:, None])
+            return weights @ actions
 
         return in_runs(encode, scene.candidates.shape[1], biases.numel())
 

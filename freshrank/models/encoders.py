@@ -10,6 +10,7 @@ from torch import nn
 
 from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import ItemEmbedding
+from freshrank.models.gaze import Gaze
 from freshrank.models.inputs import Requests
 from freshrank.models.searches import (
     HammingSearch,
@@ -38,6 +39,7 @@ class Scene:
     items: ItemEmbedding
     manners: Callable[[np.ndarray, np.ndarray], torch.Tensor]  # action rows and ages → [..., dim]
     candidate_tokens: np.ndarray  # [requests, candidates, tokens]
+    gaze: Gaze | None = None
 
 
 class Encoder(nn.Module):
@@ -54,7 +56,7 @@ class ShortAttention(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         actions = scene.recent_items + scene.recent_manners
-        return self.attention.over_all(scene.candidates, actions, torch.from_numpy(scene.present))
+        return self.attention.over_all(scene.candidates, actions, torch.from_numpy(scene.present), scene.gaze)
 
 
 class SearchedAttention(Encoder):
@@ -73,7 +75,8 @@ class SearchedAttention(Encoder):
         request, place = _renumber(chosen, requests.items[:, span].shape[1])
         at = request, place + span.start
         actions = scene.items(requests.items[at]) + scene.manners(requests.actions[at], requests.ages[at])
-        return self.attention.over_chosen(scene.candidates, actions, chosen)
+        gaze = scene.gaze.at(at[1][chosen]) if scene.gaze and len(place) else None
+        return self.attention.over_chosen(scene.candidates, actions, chosen, gaze)
 
 
 class HammingAttention(SearchedAttention):
@@ -117,7 +120,10 @@ class FullAttention(Encoder):
             actions = actions + scene.manners(requests.actions[at], requests.ages[at])
             group = torch.from_numpy(which)
             attended[group] = self.attention.over_many(
-                scene.candidates[group], actions, torch.from_numpy(present)
+                scene.candidates[group],
+                actions,
+                torch.from_numpy(present),
+                scene.gaze and scene.gaze[which, :, self.span],
             )
         return attended
 

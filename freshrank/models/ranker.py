@@ -1,6 +1,7 @@
 """A ranker is embeddings, history encoders, an interaction network and heads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from freshrank.models.batching import joined, of_like_size
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.encoders import Scene
+from freshrank.models.gaze import Gaze, normalised
 from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, time_buckets
 from freshrank.models.interaction import Fields
 from freshrank.models.network import Network
@@ -74,16 +77,14 @@ class Ranker(Network):
         times: np.ndarray | None = None,
     ) -> Fields:
         """Embed the inputs and encode the history."""
-        items, actions, buckets, present = requests.latest(self.short)
-        unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
-        own, user = self.items(candidates.items), self.users(requests.users)[:, None]
-        recent = self.items(items), self._bucketed_manners(actions, buckets), present, unmasked
-        scene = Scene(requests, candidates.items, own, *recent, self.items, self._manners, candidates.tokens)
+        scene, user = self._scene(requests, candidates, blind), self.users(requests.users)[:, None]
         attributes, context = self.tokens.bag(candidates.tokens), self.tokens.bag(requests.tokens)[:, None]
         encoded = [encoder(scene) for encoder in self.encoders]
-        times = np.full(len(items), np.inf) if times is None else times
+        times = np.full(len(requests.users), np.inf) if times is None else times
         tables = self.items, self.users, self.tokens
-        return Fields(requests, candidates, own, attributes, user, context, encoded, times, tables)
+        return Fields(
+            requests, candidates, scene.candidates, attributes, user, context, encoded, times, tables
+        )
 
     def forward(
         self,
@@ -115,6 +116,46 @@ class Ranker(Network):
         )
         heads = self.action_heads(np.arange(self.action_heads.size))
         return Logits(engaged, pick, basis @ heads.T - 3.0)
+
+    @property
+    def batching_pays(self) -> bool:
+        """Whether requests that are waiting should go through `together`."""
+        return False
+
+    def together(
+        self, pairs: Sequence[tuple[Requests, Candidates]], with_actions: bool = True
+    ) -> list[Logits]:
+        """What `forward` gives for each pair, in one pass for all that have about as many candidates."""
+        found = {}
+        for group in of_like_size([candidates for _, candidates in pairs]):
+            requests, candidates = zip(*(pairs[place] for place in group), strict=True)
+            logits, start = self(joined(requests), joined(candidates), with_actions=with_actions), 0
+            for place in group:
+                count, each = pairs[place][1].items.shape
+                found[place] = Logits(*(part[start : start + count, :each] for part in logits))
+                start += count
+        return [found[place] for place in range(len(pairs))]
+
+    @torch.inference_mode()
+    def attended(self, requests: Requests, candidates: Candidates) -> np.ndarray:
+        """[requests, candidates, actions]: each place's share of the attention, or zeros if none got any.
+
+        Heads and layers are averaged, and every encoder that looked at anything counts alike.
+        """
+        scene, actions = self._scene(requests, candidates, None), requests.items.shape[1]
+        total = np.zeros((*candidates.items.shape, max(actions, self.short)), np.float32)
+        for encoder in self.encoders:
+            gaze = Gaze.blank(*total.shape)
+            encoder(replace(scene, gaze=gaze))
+            total += normalised(gaze.totals)
+        return normalised(total[..., :actions])
+
+    def _scene(self, requests: Requests, candidates: Candidates, blind: np.ndarray | None) -> Scene:
+        items, actions, buckets, present = requests.latest(self.short)
+        unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
+        own = self.items(candidates.items)
+        recent = self.items(items), self._bucketed_manners(actions, buckets), present, unmasked
+        return Scene(requests, candidates.items, own, *recent, self.items, self._manners, candidates.tokens)
 
     def _manners(self, actions: np.ndarray, ages: np.ndarray) -> torch.Tensor:
         return self._bucketed_manners(actions, time_buckets(ages))

@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn.functional import pad
 
 from freshrank.models.encoders import Encoder, Scene
+from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
@@ -23,12 +24,17 @@ class Block(nn.Module):
         )
         self.finish = PostNorm(width)
 
-    def forward(self, tokens: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
+    def forward(self, tokens: torch.Tensor, barred: torch.Tensor, gaze: Gaze | None = None) -> torch.Tensor:
         """`tokens` [requests, candidates, actions, width]; `barred` [requests, actions] adds to logits."""
         logits = (self.query_key(tokens) * self.scale) @ tokens.transpose(2, 3) + barred[:, None, None]
-        return self.finish(tokens + logits.softmax(-1) @ self.value_out(tokens))
+        weights = logits.softmax(-1)
+        if gaze:
+            gaze.add(_received(weights, barred))
+        return self.finish(tokens + weights @ self.value_out(tokens))
 
-    def factored(self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
+    def factored(
+        self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor, gaze: Gaze | None = None
+    ) -> torch.Tensor:
         """`forward` of actions [requests, actions, width] + candidates [requests, candidates, width].
 
         The logit of action i on action j is i·j + candidate·j + terms that the softmax over j cancels,
@@ -38,8 +44,15 @@ class Block(nn.Module):
         among_actions = self.query_key(actions) @ keys + barred[:, None]  # [requests, actions, actions]
         from_candidates = self.query_key(candidates) @ keys  # [requests, candidates, actions]
         weights = (among_actions[:, None] + from_candidates[:, :, None]).softmax(-1)
+        if gaze:
+            gaze.add(_received(weights, barred))
         mixed = (weights.flatten(1, 2) @ self.value_out(actions)).unflatten(1, weights.shape[1:3])
         return self.finish(mixed + actions[:, None] + (candidates + self.value_out(candidates))[:, :, None])
+
+
+def _received(weights: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
+    """[requests, candidates, actions]: the attention that each action gets from those that are present."""
+    return (weights * (barred == 0)[:, None, :, None]).sum(2)
 
 
 class ConcatenatedTransformer(nn.Module):
@@ -50,13 +63,13 @@ class ConcatenatedTransformer(nn.Module):
         self.first, self.others = Block(width), nn.ModuleList(Block(width) for _ in range(layers - 1))
 
     def forward(
-        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor
+        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Tokens [requests, candidates, actions, width], and which are present."""
         barred = ~present * -1e9
-        tokens = self.first.factored(actions, candidates, barred)
+        tokens = self.first.factored(actions, candidates, barred, gaze)
         for block in self.others:
-            tokens = block(tokens, barred)
+            tokens = block(tokens, barred, gaze)
         return tokens, present
 
 
@@ -83,11 +96,12 @@ class TransAct(Encoder):
             candidates = pad(scene.candidates, (0, dim))
         else:  # each is padded where the other goes, so that their sum joins them
             actions, candidates = pad(actions, (0, dim)), pad(scene.candidates, (2 * dim, 0))
-        return in_runs(
-            lambda run: self._compress(*self.transformer(actions, candidates[:, run], present)),
-            candidates.shape[1],
-            actions.numel(),
-        )
+
+        def encode(run: slice) -> torch.Tensor:
+            gaze = scene.gaze and scene.gaze[:, run]
+            return self._compress(*self.transformer(actions, candidates[:, run], present, gaze))
+
+        return in_runs(encode, candidates.shape[1], actions.numel())
 
     def _compress(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
         present = present[:, None, :, None]

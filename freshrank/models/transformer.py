@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 
 _FEED_FORWARD = 32
@@ -79,7 +80,7 @@ class AppendedTransformer(nn.Module):
         self.finishes = nn.ModuleList(PostNorm(width) for _ in range(layers))
 
     def forward(
-        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor
+        self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Tokens [requests, candidates, 1 + actions, width], and which of them are present."""
         listed = nn.functional.pad(present, (1, 0), value=True)
@@ -88,6 +89,8 @@ class AppendedTransformer(nn.Module):
         tokens = torch.cat([candidates[:, :, None], copies], 2)
         for layer, attention in enumerate(self.attentions):
             assert isinstance(attention, SelfAttention)
+            if gaze:  # of the candidate's own token
+                gaze.add(attention.maps(tokens[:, :, :1], tokens, barred[:, None]).mean(2)[:, :, 0, 1:])
             if layer == 0:
                 attended = attention.appended(actions, candidates, barred[:, 1:])
             else:

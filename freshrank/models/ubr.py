@@ -9,7 +9,6 @@ from freshrank.models.bm25 import add_scores, invert, item_values, take_best
 from freshrank.models.embedding import Embedding
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.network import Linear
-from freshrank.models.runs import in_runs
 from freshrank.models.searches import long_history, long_span
 from freshrank.models.sizes import Sizes
 from freshrank.state.table import Table
@@ -52,25 +51,10 @@ class Bm25Attention(Encoder):
         request = np.searchsorted(starts, used, "right") - 1
         at = request, used - starts[request] + self.span.start
         actions = scene.items(requests.items[at]) + scene.manners(requests.actions[at], requests.ages[at])
-        chosen, present = torch.from_numpy(places.reshape(found.shape)), torch.from_numpy(found >= 0)
-        scores = (torch.from_numpy(gains) * choice[:, :, None]).sum(-1).masked_fill(~present, -1e9)
-        return self._attend(scene.candidates, actions, chosen, scores) * present[..., :1]
-
-    def _attend(
-        self, candidates: torch.Tensor, actions: torch.Tensor, chosen: torch.Tensor, scores: torch.Tensor
-    ) -> torch.Tensor:
-        """Each candidate over its `chosen` [requests, candidates, k] of `actions` [n, dim]."""
-        attention, by_head = self.attention, (self.attention.heads, -1)
-        queries = (attention.query(candidates) * attention.scale).unflatten(-1, by_head)[:, :, None]
-        tables = [project(actions).unflatten(-1, by_head) for project in (attention.key, attention.value)]
-
-        def attend(run: slice) -> torch.Tensor:
-            part = chosen[:, run]
-            keys, values = (t.index_select(0, part.flatten()).unflatten(0, part.shape) for t in tables)
-            logits = (queries[:, run] * keys).sum(-1) + scores[:, run, :, None]  # [requests, run, k, heads]
-            return (logits.softmax(2)[..., None] * values).sum(2).flatten(2)
-
-        return in_runs(attend, chosen.shape[1], self.k * candidates[:, 0].numel())
+        chosen = np.where(found >= 0, places.reshape(found.shape), -1)
+        scores = (torch.from_numpy(gains) * choice[:, :, None]).sum(-1)
+        gaze = scene.gaze and scene.gaze.at(at[1][chosen])
+        return self.attention.over_scored(scene.candidates, actions, torch.from_numpy(chosen), scores, gaze)
 
 
 @njit(cache=True, nogil=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from freshrank.models.din import LongMean
 from freshrank.models.embedding import Embedding
@@ -53,6 +54,34 @@ def test_one_candidate_alone_scores_as_among_many(name):
     among = scores(ranker, batch, slate)
     for column in 0, 1000, 1999:
         assert same(scores(ranker, batch, slate.columns(np.array([[column]])))[0, 0], among[0, column])
+
+
+@every_ranker
+def test_requests_score_together_as_they_do_apart(name):
+    shapes = [([SHORT + LONG], 7), ([0], 1), ([2], 300), ([3, SHORT + 9], 4)]
+    pairs = [(requests(n, seed=each), candidates(len(n), each, each)) for n, each in shapes]
+    pairs[1] = replace(pairs[1][0], tokens=pairs[1][0].tokens[:, :1]), pairs[1][1]
+    ranker = stirred(Ranker, ranker=name)
+    with torch.inference_mode():
+        apart = [ranker(*pair) for pair in pairs]
+        torch.testing.assert_close(ranker.together(pairs), apart, rtol=0, atol=2e-5)
+
+
+@every_ranker
+def test_attention_is_reported_for_the_actions_that_a_score_depends_on(name):
+    lengths = [0, 2, SHORT + LONG + 2]
+    ranker, batch, slate = stirred(Ranker, ranker=name), requests(lengths), candidates(3, 2)
+    weights, usual = ranker.attended(batch, slate), ranker(batch, slate).engaged
+    assert weights.shape == (3, 2, lengths[-1]) and (weights >= 0).all()
+    assert weights.sum(-1) == pytest.approx(np.outer([0, 1, 1], [bool(RANKERS[name].encoders)] * 2), abs=1e-5)
+    assert not ranker.attended(unpadded(batch, 0), slate.take([0])).size
+    # No search reads an action's type, so a score moves with it only where the action was attended to.
+    copies = batch.take(np.repeat(np.arange(3), lengths[-1]))
+    copies.actions[np.tile(np.eye(lengths[-1], dtype=bool), (3, 1))] = 0
+    changed = scores(ranker, copies, slate.take(np.repeat(np.arange(3), lengths[-1])))[..., 0]
+    moved = np.abs(changed.reshape(3, -1, 2).transpose(0, 2, 1) - usual.detach().numpy()[..., None]) > 2e-6
+    read = slice(SHORT) if LongMean in RANKERS[name].encoders else slice(None)  # it reads no types
+    assert not moved[weights == 0].any() and moved[..., read][weights[..., read] > 0.01].all()
 
 
 @every_ranker
