@@ -4,9 +4,17 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -20,6 +28,15 @@ from freshrank.events import FreshrankError
 DAY = 86_400.0
 MAX_HISTORY = 16_384
 Source = Literal["mind", "covisits", "trending", "repeats"]
+CONTROL = "control"  # the variant of the `ranker` setting
+
+
+class Variant(BaseModel):
+    """One more ranker, and its share of the users. With none, it learns and is scored in shadow."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    ranker: str
+    share: float = Field(0, ge=0, le=1)
 
 
 def _shape(default: Any, description: str, **limits: Any) -> Any:
@@ -82,6 +99,11 @@ class Settings(BaseSettings):
     action_weights: dict[str, float] = Field(
         {"hide": -3.0}, description="What each action adds to an engagement's worth of 1, in recommend"
     )
+    variants: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], Variant] = Field(
+        {},
+        max_length=8,
+        description="A live experiment: name → ranker and share of users; kept until set again",
+    )
 
     # Learning
     batch_size: int = Field(128, ge=1, le=8192, description="Events in a training step")
@@ -124,6 +146,11 @@ class Settings(BaseSettings):
     api_key_file: Path | None = Field(None, description="File with the key; a server creates it if absent")
     max_queries: int = Field(128, ge=1, description="HTTP queries in progress; one more gets a 429")
     max_writes: int = Field(32, ge=1, description="HTTP writes in progress; one more gets a 429")
+    max_backlog: int = Field(
+        1_000_000,
+        ge=1,
+        description="Records that an embedded server's learner may lag; then writes get a 503",
+    )
     metrics_port: int | None = Field(
         None, ge=0, le=65_535, description="Port of the learner's or the query agents' /metrics"
     )
@@ -158,6 +185,10 @@ class Settings(BaseSettings):
             raise ValueError("with transact_pooling none, transact_columns must be at least 1")
         if "mind" not in self.sources:
             raise ValueError("sources must include mind")
+        if CONTROL in self.variants:
+            raise ValueError(f"the variant {CONTROL} is the ranker setting itself: choose another name")
+        if sum(variant.share for variant in self.variants.values()) > 1 + 1e-9:
+            raise ValueError("the variants' shares must add up to 1 at most")
         return self
 
     @classmethod
@@ -177,15 +208,24 @@ class Settings(BaseSettings):
     def shape(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name, f in Settings.model_fields.items() if f.json_schema_extra}
 
+    def layout(self) -> dict[str, Any]:
+        """What a snapshot stores of the settings: the shape, and the variants if there are any."""
+        return self.shape() | (self.model_dump(include={"variants"}) if self.variants else {})
+
+    def with_layout(self, stored: dict[str, Any]) -> "Settings":
+        variants = {name: Variant(**fields) for name, fields in stored.get("variants", {}).items()}
+        return self.model_copy(update=stored | {"variants": variants})
+
     def shaped_like(self, stored: dict[str, Any]) -> "Settings":
-        """These settings with the shape of a stored model. Asking for another shape is a mistake."""
-        for name in sorted(self.model_fields_set & stored.keys()):
+        """These settings for a stored model. Its variants may change, but not its shape."""
+        for name in sorted(self.model_fields_set & stored.keys() - {"variants"}):
             if getattr(self, name) != stored[name]:
                 raise FreshrankError(
                     f"the stored model has {name}={stored[name]}, not {getattr(self, name)}: "
                     "drop that setting, or learn into another data folder"
                 )
-        return self.model_copy(update=stored)
+        asked = {"variants": self.variants} if "variants" in self.model_fields_set else {}
+        return self.with_layout(stored).model_copy(update=asked)
 
 
 def load_settings(**given: Any) -> Settings:

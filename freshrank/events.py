@@ -13,6 +13,8 @@ CLICK, SKIP, HIDE, IMPRESSION = "click", "skip", "hide", "impression"
 MAX_ID_LENGTH = 256
 MAX_ACTION_LENGTH = 64
 MAX_ATTRIBUTES = 128
+MAX_ACTION_NAMES = 256  # in use at once
+MAX_ATTRIBUTE_NAMES = 1024  # of items, of users and of contexts, each
 MAX_TEXT_LENGTH = 8192
 MAX_LIST_LENGTH = 4096
 # Epoch seconds stay below this until the year 5138, so a larger number is in a finer unit.
@@ -204,16 +206,26 @@ Parsed = TypeVar("Parsed")
 
 
 def parse_each(
-    values: Iterable[object], parse: Callable[[object], Parsed]
+    values: Iterable[object],
+    parse: Callable[[object], Parsed],
+    screen: Callable[[list[Parsed]], dict[int, str]] = lambda _: {},
 ) -> tuple[list[Parsed], list[Rejection]]:
-    """The usable records, and a rejection for each of the rest."""
-    records, rejections = [], []
-    for index, value in enumerate(values):
+    """The usable records, and a rejection for each of the rest.
+
+    `screen` sees all the parsed records together, and gives the place and the reason of each that it refuses.
+    """
+    given, records, reasons = list(values), {}, {}
+    for index, value in enumerate(given):
         try:
-            records.append(parse(value))
+            records[index] = parse(value)
         except Invalid as error:
-            rejections.append(Rejection(index, error.reason, ascii(value)[:MAX_TEXT_LENGTH]))
-    return records, rejections
+            reasons[index] = error.reason
+    indexes = list(records)
+    for place, reason in screen(list(records.values())).items():
+        reasons[indexes[place]] = reason
+        del records[indexes[place]]
+    rejections = [Rejection(i, reasons[i], ascii(given[i])[:MAX_TEXT_LENGTH]) for i in sorted(reasons)]
+    return list(records.values()), rejections
 
 
 def _object(value: object) -> Mapping[str, Any]:

@@ -37,6 +37,15 @@ class Admission:
         for user in self.deleted_users():
             self._model.forget_user(user)
 
+    def describe_again(self) -> None:
+        """Fill in what a catalog of an earlier format did not hold, for the items that have rows."""
+        stored = self._store.read_all(_ITEM, Item)
+        while some := list(islice(stored, _ITEMS_AT_ONCE)):
+            rows = self._model.items.find(np.array([stable_id(item.item) for item in some]))
+            kept, catalog = np.flatnonzero(rows), self._model.catalog
+            catalog.describe(rows[kept], [some[i] for i in kept], catalog["tokens"][rows[kept]])
+        self._model.catalog.lacks_details = False
+
     def admit(self, lessons: Sequence[Lesson]) -> None:
         """Give a row to every id in the lessons, and mark those that have one as used."""
         model, showings = self._model, [lesson.showing for lesson in lessons]

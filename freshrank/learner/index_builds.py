@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from freshrank.learner.model import Model, by_section
+from freshrank.config import CONTROL, Settings
+from freshrank.learner.model import Model, variant_prefix
+from freshrank.learner.sections import BySection, dump
 from freshrank.learner.snapshots import Snapshot, Snapshots
 from freshrank.models.search_index import SearchIndex
 from freshrank.retrieval.postings import Postings
@@ -11,28 +13,26 @@ _KEPT = 2  # the learner may be reading the one before the latest
 
 
 class Builds:
-    """The folder `index` among the snapshots. A build has the version of the checkpoint that it read."""
+    """A variant's folder among the snapshots. A build has the version of the checkpoint that it read."""
 
-    def __init__(self, snapshots_url: str) -> None:
+    def __init__(self, snapshots_url: str, settings: Settings, variant: str) -> None:
+        prefix = "" if variant == CONTROL else variant_prefix(variant, settings.variants[variant])
         # In a chained URL, the path is in the first link.
         first, separator, rest = snapshots_url.partition("::")
-        self._files = Snapshots(f"{first.rstrip('/')}/index{separator}{rest}")
+        self._files = Snapshots(f"{first.rstrip('/')}/{prefix}index{separator}{rest}")
 
     def latest(self) -> int:
         """0 if there is none."""
         return self._files.latest() or 0
 
     def write(self, model: Model, index: SearchIndex) -> None:
-        arrays = {
-            f"{name}/{key}": a for name, part in index.sections().items() for key, a in part.dump().items()
-        }
-        arrays["items/id"] = model.items.keys
+        arrays = dump(index.sections()) | {"items/id": model.items.keys}
         self._files.write(Snapshot(index.version, model.settings.shape(), {}, arrays))
         self._files.announce(index.version, _KEPT)
 
     def read_into(self, model: Model, index: SearchIndex, version: int) -> None:
         """Rows may have changed hands since the checkpoint, so items are matched by their stable ids."""
-        parts = by_section(self._files.read(version).arrays)
+        parts = dict(BySection(self._files.read(version).arrays))
         rows, built = model.items.find(parts["items"]["id"]), parts["items"]["key"]
         keys, known = (
             np.zeros((model.items.size, *built.shape[1:]), built.dtype),

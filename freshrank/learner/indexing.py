@@ -12,7 +12,6 @@ from freshrank.events import FreshrankError
 from freshrank.learner.index_builds import Builds
 from freshrank.learner.intake import Arrival, Intake
 from freshrank.learner.model import Model
-from freshrank.models.searches import IndexedSearch
 from freshrank.retrieval.postings import SERIAL, Postings
 from freshrank.state.ids import stable_id
 from freshrank.state.store import Store
@@ -25,13 +24,14 @@ _LIVE_PATIENCE = 2
 
 
 def build(
-    model: Model, search: IndexedSearch, store: Store, now: float, users: Iterable[int] | None = None
+    model: Model, variant: str, store: Store, now: float, users: Iterable[int] | None = None
 ) -> set[int]:
-    """Build the index from the stored histories: of these `users`, or of all.
+    """Build a variant's index from the stored histories: of these `users`, or of all.
 
     Returns the users who have actions on items without a row, which the next build must look at again.
     """
-    search.rebuild(model.ranker.items, now, {}, model.version)
+    search = model.searches[variant]
+    search.rebuild(model.rankers[variant].items, now, {}, model.version)
     if not search.lists_actions:
         return set()
     users = stored_users(store) if users is None else users
@@ -39,28 +39,30 @@ def build(
 
 
 class Indexer:
-    """It does nothing for a ranker that has no index."""
+    """For one variant whose ranker has an index. With `rebuild_every` 0, it keeps that empty."""
 
     def __init__(
         self,
         model: Model,
+        variant: str,
         store: Store,
         intake: Intake,
         snapshots_url: str,
         deleted: Callable[[], Iterable[int]],
     ) -> None:
-        self._deleted = deleted
+        self._deleted, self.variant = deleted, variant
         self._model, self._store, self._intake = model, store, intake
         self._every = model.settings.rebuild_every
-        self._search = model.search if self._every else None
-        self._builds, self._refused, self._looked_at = Builds(snapshots_url), 0, time.monotonic()
+        self._search = model.searches[variant]
+        self._builds = Builds(snapshots_url, model.settings, variant)
+        self._refused, self._looked_at = 0, time.monotonic()
         self._due: set[int] | None = None  # the users whose lists may be out of date; None for all
         model.items.on_drop.append(lambda _: self._all_due())
 
     def open(self) -> bool:
         """Whether the index had to change, for a new build or for settings that want none."""
-        if self._model.search and not self._every and self._model.search.index.built:
-            self._model.search.index.clear()
+        if not self._every and self._search.index.built:
+            self._search.index.clear()
             return True
         return self.take_latest()
 
@@ -70,7 +72,7 @@ class Indexer:
 
     def keep_schedule(self, arrival: float) -> None:
         """Call it after a batch, with the wall-clock time at which the batch entered the system."""
-        if not self._search:
+        if not self._every:
             return
         if time.monotonic() - self._looked_at >= self._model.settings.publish_interval:
             self.take_latest()
@@ -80,14 +82,14 @@ class Indexer:
             self.rebuild()
 
     def rebuild(self) -> None:
-        if self._search:
+        if self._every:
             self._intake.users.save()
             due = None if self._search.lists_are_outdated() else self._due
-            self._due = build(self._model, self._search, self._store, self._intake.clock.now, due)
+            self._due = build(self._model, self.variant, self._store, self._intake.clock.now, due)
 
     def take_latest(self) -> bool:
         """Whether `freshrank index` had a newer build. One that cannot be read leaves the last in use."""
-        if not self._search:
+        if not self._every:
             return False
         self._looked_at, index, version = time.monotonic(), self._search.index, 0
         try:
@@ -104,7 +106,7 @@ class Indexer:
         return True
 
     def status(self) -> dict[str, Any]:
-        if not self._search or not self._search.index.built:
+        if not self._search.index.built:
             return {}
         index = self._search.index
         age = self._intake.clock.now - index.time

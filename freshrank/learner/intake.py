@@ -9,6 +9,7 @@ from freshrank.events import SKIP, Deletion, Event, UserRecord
 from freshrank.learner.clock import StreamClock
 from freshrank.learner.encoding import Query, request_tokens
 from freshrank.learner.join import Join, Lesson, Showing
+from freshrank.learner.quota import Quota
 from freshrank.state.ids import stable_id
 from freshrank.state.store import Store
 from freshrank.state.users import Outcome, Users
@@ -25,6 +26,7 @@ class Totals(Struct):
     events: int = 0  # stored in a history
     repeated: int = 0  # dropped: a known id, or from before the user's deletion
     late: int = 0  # stored, but past max_lateness and so not trained on
+    over_quota: int = 0  # stored, but one of too many from its user, and so not trained on
     examples: int = 0  # showings that were scored and trained on
     skipped_steps: int = 0  # had a loss or a gradient that was not finite
     reverts: int = 0  # of weights that had collapsed
@@ -33,8 +35,10 @@ class Totals(Struct):
 
 
 class Intake:
-    def __init__(self, settings: Settings, store: Store, totals: Totals, showings: Sequence[Showing]) -> None:
-        self._settings, self._totals = settings, totals
+    def __init__(
+        self, settings: Settings, store: Store, totals: Totals, showings: Sequence[Showing], quota: Quota
+    ) -> None:
+        self._settings, self._totals, self.quota = settings, totals, quota
         self.users, self.clock = Users(store, settings.dedupe_window), StreamClock()
         self.join = Join(settings.join_window, settings.max_pending, showings)
 
@@ -42,7 +46,8 @@ class Intake:
     def lacks_negatives(self) -> bool:
         return self._totals.events - self._totals.last_negative >= _NEGATIVES_WITHIN
 
-    def take(self, arrivals: Sequence[Arrival]) -> list[Lesson]:
+    def take(self, arrivals: Sequence[Arrival], users: int) -> list[Lesson]:
+        """`users` is how many the model knows."""
         lessons: list[Lesson] = []
         totals, times = self._totals, []
         earliest = self.clock.watermark - self._settings.max_lateness
@@ -56,6 +61,9 @@ class Intake:
                 totals.events += 1
                 if record.time < earliest:
                     totals.late += 1
+                    continue
+                if not self.quota.allows(stable_id(record.user), arrival, users):
+                    totals.over_quota += 1
                     continue
                 times.append(record.time)
                 if record.action == SKIP:

@@ -39,6 +39,7 @@ class Showing(Struct, array_like=True, gc=False, eq=False):
     weight: float = 1.0
     numbers: bytes = b""  # the features, and the ranker's logit, as they were when it arrived
     logit: float = 0.0
+    logits: dict[str, float] = {}  # the variants'
 
     @classmethod
     def of(cls, event: Event, arrival: float) -> "Showing":

@@ -3,24 +3,31 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import torch
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
-from freshrank.config import Settings
+from freshrank.config import CONTROL, Settings
 from freshrank.events import Deletion, FreshrankError, Item
 from freshrank.learner.admission import Admission
+from freshrank.learner.experiment import Experiment
+from freshrank.learner.freshness import Freshness
 from freshrank.learner.guard import Guard
 from freshrank.learner.indexing import Indexer
 from freshrank.learner.intake import Arrival, Intake, Totals
 from freshrank.learner.join import Lesson, Showing
 from freshrank.learner.match_training import RecentItems
 from freshrank.learner.metrics import Progress
-from freshrank.learner.model import Model, by_section, check_ranker
+from freshrank.learner.model import Model, check_ranker
+from freshrank.learner.quota import Quota
+from freshrank.learner.sections import BySection, dump
 from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
 from freshrank.learner.trainer import Trainer
+from freshrank.state.ids import stable_id
 from freshrank.state.store import Store, named
 from freshrank.state.table import Values
 
@@ -29,6 +36,7 @@ log = logging.getLogger(__name__)
 # A version is its epoch times this, plus a count. Each start opens an epoch, so none is ever reused.
 EPOCH = 1_000_000_000
 _CHECKPOINT, _LAST_EPOCH = named("checkpoint"), named("epoch")
+_SECONDS_AFTER_DELETION = 10  # until a server checkpoints, so that the latest snapshot lacks the user
 MakeTrainer = Callable[[Model, Progress, RecentItems], Trainer]
 
 
@@ -37,6 +45,7 @@ class Checkpoint(Struct):
     position: dict[str, int]
     totals: Totals
     showings: list[Showing]
+    quota: Quota = field(default_factory=Quota)
 
 
 def last_checkpoint(store: Store) -> Checkpoint:
@@ -45,9 +54,14 @@ def last_checkpoint(store: Store) -> Checkpoint:
 
 
 class Learner:
-    """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date."""
+    """Opens at its last checkpoint; the transport goes on from `position`, and keeps that up to date.
 
-    def __init__(self, folder: Path, settings: Settings, make_trainer: MakeTrainer = Trainer) -> None:
+    New versions are above `after`, which the transport may know from another data folder's time.
+    """
+
+    def __init__(
+        self, folder: Path, settings: Settings, make_trainer: MakeTrainer = Trainer, after: int = 0
+    ) -> None:
         self._make_trainer = make_trainer
         check_ranker(settings)
         torch.set_num_threads(settings.threads)
@@ -55,12 +69,12 @@ class Learner:
         self.snapshots = Snapshots(self._url)
         self._store = Store(folder / "learner")
         try:
-            self._open(settings)
+            self._open(settings, after)
         except BaseException:
             self._store.close()
             raise
 
-    def _open(self, settings: Settings) -> None:
+    def _open(self, settings: Settings, after: int) -> None:
         saved = last_checkpoint(self._store)
         if not saved.version and (self.snapshots.latest() or 0) > EPOCH:
             raise FreshrankError(
@@ -69,9 +83,10 @@ class Learner:
         snapshot = self.snapshots.read(saved.version) if saved.version else None
         self.settings = settings.shaped_like(snapshot.shape) if snapshot else settings
         self.position, self.totals = saved.position, saved.totals
-        self._intake = Intake(self.settings, self._store, self.totals, saved.showings)
+        self._intake = Intake(self.settings, self._store, self.totals, saved.showings, saved.quota)
         self.progress, self._guard, self._recent = Progress(), Guard(), RecentItems()
-        self._own: dict[str, Values] = {
+        self._experiment = Experiment(self.settings, self.progress)
+        self._own: dict[str, Values] = self._experiment.parts | {
             "progress": self.progress,
             "guard": self._guard,
             "recent": self._recent,
@@ -79,21 +94,33 @@ class Learner:
         }
         self._use(snapshot)
         self._saved_version, self._saved_at, self._unsaved = saved.version, time.monotonic(), 0
-        self._epoch = (self._store.read(_LAST_EPOCH, int) or 0) + 1 if snapshot else 1
+        self._has_deleted, self._freshness = False, Freshness()
+        own_epoch = (self._store.read(_LAST_EPOCH, int) or 0) if snapshot else 0
+        self._epoch = max(own_epoch, after // EPOCH) + 1
         self._store.write(_LAST_EPOCH, self._epoch)
         if snapshot:
-            for name, arrays in by_section(snapshot.arrays).items():
-                if name in self._own:
-                    self._own[name].load(arrays)
-            self._store.commit()
-            self.snapshots.announce(snapshot.version, self.settings.keep_snapshots)
-            if self._indexer.open():
-                self.publish()  # no server follows yet: they start from this snapshot
-                self.checkpoint()
+            self._resume(snapshot)
         else:
-            self.model.version = EPOCH
-            self._indexer.rebuild()
-            self.model.changes()  # the first snapshot carries them
+            self._experiment.start_over()
+            self._follow_on(self._epoch * EPOCH)
+            self.checkpoint()
+
+    def _resume(self, snapshot: Snapshot) -> None:
+        """If the model has to change, a new snapshot holds that: no server follows yet."""
+        BySection(snapshot.arrays).load_into(self._own)
+        self._store.commit()
+        self.snapshots.announce(snapshot.version, self.settings.keep_snapshots)
+        changes = [indexer.open() for indexer in self._indexers]
+        if self.settings.variants != self.settings.with_layout(snapshot.shape).variants:
+            self._experiment.start_over()
+            self._experiment.open_the_fit(self.model)
+            changes.append(True)
+        if getattr(self.model.catalog, "lacks_details", False):
+            self._admission.describe_again()
+            changes.append(True)
+        if any(changes):
+            self.model.forget_changes()
+            self.model.version = self._next_version(self.model.version)
             self.checkpoint()
 
     @property
@@ -107,21 +134,26 @@ class Learner:
 
     def learn(self, arrivals: Sequence[Arrival]) -> None:
         """Score and train on one batch."""
-        lessons = self._intake.take(arrivals)
+        lessons = self._intake.take(arrivals, self.model.users.size - 1)
         for record, _ in arrivals:
             if isinstance(record, Deletion):
                 self._admission.delete_user(record.user)
+                self._experiment.forget(stable_id(record.user))
+                self._has_deleted = True
         self._teach(lessons)
         self._unsaved += len(arrivals)
-        self._indexer.note(arrivals)
-        if not self._guard.collapsed:
-            self._indexer.keep_schedule(arrivals[-1][1])
+        if lessons:
+            self._freshness.learned(arrivals[0][1])
+        for indexer in self._indexers:
+            indexer.note(arrivals)
+            if not self._guard.collapsed:
+                indexer.keep_schedule(arrivals[-1][1])
 
     def close_windows(self, now: float) -> None:
         """Teach the impressions that have waited out their window. Call it only with no record unread."""
         lessons = self._intake.close_windows(now)
         self._teach(lessons)
-        self._unsaved += len(lessons) + self._indexer.take_latest()
+        self._unsaved += len(lessons) + sum(indexer.take_latest() for indexer in self._indexers)
 
     def showings(self) -> list[Showing]:
         """Those that may be taught again: their join window is open."""
@@ -132,11 +164,15 @@ class Learner:
         arrays = self.model.changes(weights=not self._guard.collapsed)
         if not arrays:
             return None
-        base, self.model.version = self.model.version, max(self.model.version, self._epoch * EPOCH) + 1
+        base, self.model.version = self.model.version, self._next_version(self.model.version)
+        self._freshness.published(arrays)
         return Delta(self.model.version, base, arrays)
 
     def checkpoint_due(self, by_time: bool) -> bool:
-        waited = by_time and time.monotonic() - self._saved_at >= self.settings.checkpoint_interval
+        interval = min(
+            self.settings.checkpoint_interval, _SECONDS_AFTER_DELETION if self._has_deleted else inf
+        )
+        waited = by_time and time.monotonic() - self._saved_at >= interval
         return self._unsaved >= (1 if waited else self.settings.checkpoint_events)
 
     @property
@@ -154,18 +190,18 @@ class Learner:
             log.warning("the metrics have collapsed: going back to the weights of %d", self._saved_version)
             self.totals.reverts += 1
             self.model.restore_weights(self.snapshots.read(self._saved_version).arrays)
-            self._follow_on(self.model.version)
+            self._follow_on(self._next_version(self.model.version))
         version = self.model.version
         if version != self._saved_version:
-            own = {f"{name}/{key}": a for name, part in self._own.items() for key, a in part.dump().items()}
-            self.snapshots.write(
-                Snapshot(version, self.settings.shape(), self.position, self.model.dump() | own)
-            )
+            arrays = self.model.dump() | dump(self._own)
+            self.snapshots.write(Snapshot(version, self.settings.layout(), self.position, arrays))
         self._intake.users.save()
-        self._store.write(_CHECKPOINT, Checkpoint(version, self.position, self.totals, self.showings()))
+        saved = Checkpoint(version, self.position, self.totals, self.showings(), self._intake.quota)
+        self._store.write(_CHECKPOINT, saved)
         self._store.commit()
         self.snapshots.announce(version, self.settings.keep_snapshots)
         self._saved_version, self._saved_at, self._unsaved = version, time.monotonic(), 0
+        self._has_deleted = False
 
     def rollback(self, version: int | None = None) -> int:
         """Serve an earlier snapshot's model, by default the last before the present model; returns which.
@@ -196,7 +232,12 @@ class Learner:
     def status(self) -> dict[str, Any]:
         totals = structs.asdict(self.totals)
         del totals["last_negative"], totals["last_skip"]
-        return totals | self.progress.summary() | self._indexer.status() | {
+        metrics = self.progress.summary()
+        variants = self._experiment.status(self.model, metrics["recent_auc"])
+        for indexer in self._indexers:
+            (metrics if indexer.variant == CONTROL else variants[indexer.variant]).update(indexer.status())
+        return totals | metrics | self._freshness.status() | {
+            "variants": variants,
             "model_version": self.model.version,
             "pending": self._intake.join.waiting,
             "sampled_negatives": self._intake.lacks_negatives,
@@ -211,23 +252,31 @@ class Learner:
         self.model = Model(self.settings)
         if snapshot:
             self.model.load(snapshot.arrays, snapshot.version)
+            self.model.start_new_variants(self.settings.with_layout(snapshot.shape))
         self.trainer = self._make_trainer(self.model, self.progress, self._recent)
+        self.trainer.on_batch.append(partial(self._experiment.step, self.model))
         self._admission = Admission(self.model, self._store)
-        self._indexer = Indexer(
-            self.model, self._store, self._intake, self._url, self._admission.deleted_users
-        )
+        self._indexers = [
+            Indexer(self.model, variant, self._store, self._intake, self._url, self._admission.deleted_users)
+            for variant in self.model.searches
+        ]
 
     def _go_back(self, snapshot: Snapshot) -> None:
         latest = self.model.version
         self._use(snapshot)
         self._admission.catch_up()
-        self._follow_on(latest)
+        self._follow_on(self._next_version(latest))
 
-    def _follow_on(self, latest: int) -> None:
-        """Give weights that were replaced the version after `latest`."""
-        self.model.version = max(latest, self._epoch * EPOCH) + 1
-        self._indexer.rebuild()  # the last build may hold the vectors that were given up
-        self.model.changes()  # the snapshot that follows carries them
+    def _next_version(self, latest: int) -> int:
+        return max(latest, self._epoch * EPOCH) + 1
+
+    def _follow_on(self, version: int) -> None:
+        """Give a version to weights that did not come by training."""
+        self.model.version = version
+        for indexer in self._indexers:
+            indexer.rebuild()  # the last build may hold the vectors that were given up
+        self._experiment.open_the_fit(self.model)
+        self.model.forget_changes()  # the snapshot that follows carries them
         self._guard.start_over(self.progress)
 
     def _teach(self, lessons: list[Lesson]) -> None:
@@ -240,3 +289,5 @@ class Learner:
             self.totals.skipped_steps += not finite
             self.totals.examples += sum(lesson.labelled for lesson in batch)
             self._guard.check(self.progress, finite)
+            self._experiment.count(self.model, batch)
+            self._experiment.open_the_fit(self.model)

@@ -44,6 +44,12 @@ class Progress(Values):
         places = np.arange(max(0, self.count - min(count, _KEPT)), self.count) % _KEPT
         return self["users"][places], self["labels"][places], self["logits"][places]
 
+    def recent_auc(self) -> float | None:
+        return auc(*self.latest(_KEPT)[1:])
+
+    def forget(self, user: int) -> None:
+        self["users"][self["users"] == user] = 0
+
     def summary(self) -> dict[str, float | None]:
         """A metric is None until there is data that defines it."""
         negatives, positives = self["histogram"]
@@ -52,7 +58,7 @@ class Progress(Values):
         users, labels, logits = self.latest(_KEPT)
         return {
             "auc": _ratio(wins, pairs),
-            "recent_auc": auc(labels, logits),
+            "recent_auc": self.recent_auc(),
             "user_auc": auc(labels, logits, users),
             "log_loss": _ratio(self["sums"][0], self.count),
             "calibration": _ratio(self["sums"][1], positives.sum()),

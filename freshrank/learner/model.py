@@ -1,12 +1,15 @@
 """Everything that is learned across users. The learner changes its copy; a worker's follows by deltas."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from freshrank.config import Settings
-from freshrank.events import FreshrankError, Item
+from freshrank.config import CONTROL, Settings, Variant
+from freshrank.events import MAX_ACTION_NAMES, FreshrankError, Item
+from freshrank.learner.sections import BySection, dump, joined
+from freshrank.learner.split import Split
 from freshrank.models.blender import Blender
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.mind import Mind
@@ -21,8 +24,6 @@ from freshrank.state.table import Arrays, Section
 from freshrank.state.tokens import token_ids
 from freshrank.state.vocabulary import Vocabulary
 
-MAX_ACTIONS = 64
-
 
 def padded(lists: Sequence[Sequence[int]], width: int) -> np.ndarray:
     """Lists of ids as one array, padded with 0."""
@@ -34,8 +35,14 @@ def padded(lists: Sequence[Sequence[int]], width: int) -> np.ndarray:
 
 
 def check_ranker(settings: Settings) -> None:
-    if settings.ranker not in RANKERS:
-        raise FreshrankError(f"unknown ranker {settings.ranker}; choose from {', '.join(RANKERS)}")
+    for ranker in settings.ranker, *(variant.ranker for variant in settings.variants.values()):
+        if ranker not in RANKERS:
+            raise FreshrankError(f"unknown ranker {ranker}; choose from {', '.join(RANKERS)}")
+
+
+def variant_prefix(name: str, variant: Variant) -> str:
+    """Of a variant's sections. Under the same name, another ranker is another model."""
+    return f"variant.{name}.{variant.ranker}."
 
 
 class Model:
@@ -43,10 +50,15 @@ class Model:
         check_ranker(settings)
         self.settings, self.version = settings, 0
         self.items, self.users = Vocabulary(settings.max_items), Vocabulary(settings.max_users)
-        self.tokens, self.actions = Vocabulary(settings.max_tokens), Vocabulary(MAX_ACTIONS)
+        self.tokens, self.actions = Vocabulary(settings.max_tokens), Vocabulary(MAX_ACTION_NAMES + 1)
         self.catalog, self.counters, self.covisits = Catalog(), Counters(), Covisits(settings.max_triggers)
         sizes, random = Sizes(**settings.shape()), np.random.default_rng(settings.seed)
         self.matcher, self.blender, self.ranker = Mind(sizes, random), Blender(random), Ranker(sizes, random)
+        self.rankers, self.split = {CONTROL: self.ranker}, Split(settings.variants)
+        self._prefixes = {CONTROL: ""}
+        for name, variant in settings.variants.items():
+            self.rankers[name] = Ranker(replace(sizes, ranker=variant.ranker), random)
+            self._prefixes[name] = variant_prefix(name, variant)
 
         self._spaces = {
             "items": self.items,
@@ -65,8 +77,9 @@ class Model:
         }
         self._weights: dict[str, Section] = {}
         self._embeddings: dict[str, list[Embedding]] = defaultdict(list)
-        self._embeddings["tokens"] += [self.matcher.items.centres, self.ranker.items.centres]
-        for name, network in ("matcher", self.matcher), ("blender", self.blender), ("ranker", self.ranker):
+        self._embeddings["tokens"] += [one.items.centres for one in (self.matcher, *self.rankers.values())]
+        rankers = [(f"{self._prefixes[name]}ranker", ranker) for name, ranker in self.rankers.items()]
+        for name, network in ("matcher", self.matcher), ("blender", self.blender), *rankers:
             self._weights |= {f"{name}.{part}": section for part, section in network.sections().items()}
             for embedding in network.embeddings.values():
                 self._embeddings[embedding.space].append(embedding)
@@ -77,16 +90,26 @@ class Model:
 
         self._attached: dict[str, Mind | Ranker] = {}
         self._searches: list[IndexedSearch] = []
-        self.search = self._connect(self.ranker)
-        if self.search:
-            # With the counts, which are never held back: a row that changed hands must lose its entry.
-            self._counts |= {f"index.{name}": part for name, part in self.search.index.sections().items()}
-        if self.ranker.pool:
-            # It holds rows too, and going back to earlier weights must not bring back a deleted user's.
-            self._weights = {
-                name: part for name, part in self._weights.items() if part is not self.ranker.pool
-            }
-            self._counts["pool"] = self.ranker.pool
+        self.searches: dict[str, IndexedSearch] = {}  # by variant, for those that have an index
+        for name, ranker in self.rankers.items():
+            prefix = self._prefixes[name]
+            if search := self._connect(ranker):
+                self.searches[name] = search
+                # With the counts, which are never held back: a row that changed hands must lose its entry.
+                self._counts |= {
+                    f"{prefix}index.{key}": part for key, part in search.index.sections().items()
+                }
+            if ranker.pool:
+                # It holds rows too, and going back to earlier weights must not bring back a deleted user's.
+                self._weights = {key: part for key, part in self._weights.items() if part is not ranker.pool}
+                self._counts[f"{prefix}pool"] = ranker.pool
+        if settings.variants:
+            self._counts[f"split.{'.'.join(sorted(settings.variants))}"] = self.split
+
+    def variant_of(self, user: str) -> tuple[str, Ranker]:
+        """The variant that serves a user. An anonymous visitor has no id, and gets the control."""
+        name = self.split.variant_of(stable_id(user)) if user else CONTROL
+        return name, self.rankers[name]
 
     @property
     def lists_actions(self) -> bool:
@@ -102,8 +125,13 @@ class Model:
             self._connect(ranker)
         for space, vocabulary in self._spaces.items():
             vocabulary.on_drop += [table.reset for table in _tables(ranker, space)]
-            self._start_tables(space, np.flatnonzero(vocabulary.keys), [ranker])
-        self._start_from_attributes(np.flatnonzero(self.items.keys), [ranker.items])
+        self._start_every_row(ranker)
+
+    def start_new_variants(self, stored: Settings) -> None:
+        """After loading a snapshot that was written with the `stored` settings."""
+        for name, variant in self.settings.variants.items():
+            if name not in stored.variants or stored.variants[name].ranker != variant.ranker:
+                self._start_every_row(self.rankers[name])
 
     def next_turn(self) -> None:
         for vocabulary in self._spaces.values():
@@ -144,26 +172,27 @@ class Model:
             for name, section in self._weights.items():
                 if isinstance(section, Embedding) and (moved := parts.get(section.space)):
                     parts[name] = section.blanks(moved["rows"])
-        return {f"{name}/{key}": a for name, part in parts.items() for key, a in part.items()}
+        return joined(parts)
+
+    def forget_changes(self) -> None:
+        """For when a snapshot will carry them."""
+        for section in (self._counts | self._weights).values():
+            section.changes()
 
     def dump(self) -> Arrays:
-        sections = self._counts | self._weights
-        return {f"{name}/{key}": a for name, section in sections.items() for key, a in section.dump().items()}
+        return dump(self._counts | self._weights)
 
-    def load(self, arrays: Arrays, version: int) -> None:
+    def load(self, arrays: Mapping[str, np.ndarray], version: int, for_training: bool = True) -> None:
         """Take in a delta, or, into a new model, a snapshot."""
-        sections = self._counts | self._weights
-        for name, part in by_section(arrays).items():
-            if name in sections:
-                sections[name].load(part)
+        BySection(arrays, for_training).load_into(self._counts | self._weights)
         for space, vocabulary in self._spaces.items():
             for embedding in self._embeddings[space]:
                 embedding.grow(vocabulary.size)
         self.version = version
 
-    def restore_weights(self, arrays: Arrays) -> None:
+    def restore_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take the weights of this model's earlier snapshot. Counts stay; ids admitted since start anew."""
-        parts, started = by_section(arrays), {}
+        parts, started = BySection(arrays), {}
         for name, section in self._weights.items():
             section.load(parts[name])
         for space, vocabulary in self._spaces.items():
@@ -185,7 +214,12 @@ class Model:
         return search
 
     def _start(self, space: str, rows: np.ndarray) -> None:
-        self._start_tables(space, rows, [self.matcher], [self.ranker, *self._attached.values()])
+        self._start_tables(space, rows, [self.matcher], [*self.rankers.values(), *self._attached.values()])
+
+    def _start_every_row(self, ranker: Mind | Ranker) -> None:
+        for space, vocabulary in self._spaces.items():
+            self._start_tables(space, np.flatnonzero(vocabulary.keys), [ranker])
+        self._start_from_attributes(np.flatnonzero(self.items.keys), [ranker.items])
 
     def _start_tables(self, space: str, rows: np.ndarray, *turns: Sequence[Mind | Ranker]) -> None:
         """The networks of one turn get the same draws, so that they compare in pairs."""
@@ -199,18 +233,10 @@ class Model:
                         embedding.start(rows, random)
 
     def _start_from_attributes(self, rows: np.ndarray, tables: Sequence[ItemEmbedding] = ()) -> None:
-        networks: list[Mind | Ranker] = [self.matcher, self.ranker, *self._attached.values()]
+        networks: list[Mind | Ranker] = [self.matcher, *self.rankers.values(), *self._attached.values()]
         for embedding in tables or [network.items for network in networks]:
             embedding.start_from(rows, self.catalog["tokens"][rows])
 
 
 def _tables(ranker: Mind | Ranker, space: str) -> list[Embedding]:
     return [table for table in (ranker.items.centres, *ranker.embeddings.values()) if table.space == space]
-
-
-def by_section(arrays: Arrays) -> dict[str, Arrays]:
-    sections: dict[str, Arrays] = defaultdict(dict)
-    for path, array in arrays.items():
-        name, key = path.split("/")
-        sections[name][key] = array
-    return sections

@@ -11,7 +11,8 @@ from freshrank.learner.clock import StreamClock
 from freshrank.learner.index_builds import Builds
 from freshrank.learner.indexing import build
 from freshrank.learner.learner import last_checkpoint
-from freshrank.learner.model import Model, by_section
+from freshrank.learner.model import Model
+from freshrank.learner.sections import BySection
 from freshrank.learner.snapshots import Snapshots
 from freshrank.state.store import Store
 
@@ -19,33 +20,38 @@ _ATTEMPTS, _PAUSE = 3, 0.5
 
 
 class NoIndex(FreshrankError):
-    """The stored ranker has no index, so trying again is of no use."""
+    """No stored ranker has an index, so trying again is of no use."""
 
 
 def build_offline(folder: Path, settings: Settings) -> dict[str, Any]:
-    """Write the build of the last checkpoint, unless it is there already; returns facts about it."""
+    """Write the builds of the last checkpoint, unless they are there already; returns facts about them."""
     url, started = settings.snapshots_url(folder), time.monotonic()
     with closing(_open(folder / "learner")) as store:
-        checkpoint, builds = last_checkpoint(store), Builds(url)
+        checkpoint = last_checkpoint(store)
         facts = {"version": checkpoint.version, "events": checkpoint.totals.events}
         if not checkpoint.version:
             raise FreshrankError(f"{folder} has no checkpoint yet")
-        if builds.latest() == checkpoint.version:
-            return facts | {"built": False}
         snapshot = Snapshots(url).read(checkpoint.version)
-        model, clock = Model(settings.shaped_like(snapshot.shape)), StreamClock()
-        if not model.search:
+        model, clock = Model(settings.with_layout(snapshot.shape)), StreamClock()
+        if not model.searches:
             raise NoIndex(
                 f"the ranker {model.settings.ranker} has no index; sim-hard, sim-soft and eta-stale do"
             )
-        model.load({k: a for k, a in snapshot.arrays.items() if not k.startswith("index.")}, snapshot.version)
-        clock.load(by_section(snapshot.arrays)["clock"])
-        build(model, model.search, store, clock.now)
-    builds.write(model, model.search.index)
+        builds = {variant: Builds(url, model.settings, variant) for variant in model.searches}
+        if all(own.latest() == checkpoint.version for own in builds.values()):
+            return facts | {"built": False}
+        model.load(snapshot.arrays, snapshot.version, for_training=False)
+        clock.load(BySection(snapshot.arrays)["clock"])
+        for variant, search in model.searches.items():
+            search.index.clear()
+            build(model, variant, store, clock.now)
+    for variant, own in builds.items():
+        own.write(model, model.searches[variant].index)
+    indexes = [search.index for search in model.searches.values()]
     return facts | {
         "built": True,
-        "users": len(model.search.index.postings.users()),
-        "items": int(model.search.index.items["known"].sum()),
+        "users": max(len(index.postings.users()) for index in indexes),
+        "items": int(indexes[0].items["known"].sum()),
         "seconds": time.monotonic() - started,
     }
 

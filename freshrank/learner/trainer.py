@@ -1,6 +1,6 @@
 """One training step: make features, score, learn, and only then count."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ class Trainer:
     def __init__(self, model: Model, progress: Progress, recent: RecentItems) -> None:
         self._model, self._progress, self._recent = model, progress, recent
         self._encoder = Encoder(model)
+        self.on_batch: list[Callable[[Batch, np.random.Generator], None]] = []  # more rankers to train
 
     def step(self, lessons: Sequence[Lesson], queries: Sequence[Query], sampled: bool) -> bool:
         """False if a loss or gradient was not finite, so that a model was left as it was.
@@ -45,6 +46,8 @@ class Trainer:
         with torch.enable_grad():
             finite = self._learn_matching(encoded, slate, taught, lessons, columns, random)
             batch = Batch(lessons, queries, taught, encoded, slate.columns(columns), sampled)
+            for train in self.on_batch:
+                train(batch, random)
             finite &= self._learn_ranking(batch, random)
         count(model, taught, encoded, slate.request_numbers)
         self._recent.add(taught.rows[taught.picks])

@@ -10,26 +10,35 @@ from typing import Any
 import torch
 
 from freshrank.config import Settings
-from freshrank.events import Event, Unavailable
+from freshrank.events import Event, Record, Unavailable
 from freshrank.learner.intake import Arrival
 from freshrank.learner.model import Model
 from freshrank.learner.snapshots import Delta, Snapshot
 from freshrank.serving.answers import Answer, Question
 from freshrank.serving.recommender import Recommender
+from freshrank.state.names import Names
 from freshrank.state.store import Store
 from freshrank.state.users import Outcome, Users
 
 
 class Worker:
-    """Safe to use from several threads. A transport feeds it records and deltas."""
+    """Safe to use from several threads. A transport feeds it records and deltas.
+
+    `prepare` is given the settings of each kind of model before it is first served, to compile its kernels.
+    """
 
     def __init__(
-        self, folder: Path, settings: Settings, partition_of: Callable[[str], int] = lambda user: 0
+        self,
+        folder: Path,
+        settings: Settings,
+        partition_of: Callable[[str], int] = lambda user: 0,
+        prepare: Callable[[dict[str, Any]], None] = lambda settings: None,
     ) -> None:
         torch.set_num_threads(settings.threads)
         self.settings, self.store = settings, Store(folder / "worker")
         self.counts: Counter[str] = Counter()
         self._users = Users(self.store, settings.dedupe_window, keep_events=True, partition_of=partition_of)
+        self._names, self._prepare = Names(self.store), prepare
         self._recommender: Recommender | None = None
         self._lock = threading.RLock()
         self._updated_at = time.monotonic()
@@ -43,6 +52,11 @@ class Worker:
         if self._recommender is None:
             raise Unavailable("no model has been loaded yet: is the learner running?")
         return self._recommender
+
+    def screen(self, records: Sequence[Record]) -> dict[int, str]:
+        """For `parse_each`: the records that would pass a limit on distinct names."""
+        with self._lock:
+            return self._names.screen(records, time.time())
 
     def apply(self, arrivals: Sequence[Arrival]) -> list[Outcome]:
         """Add records to their users' state. They count in the next answer, and last after `commit`."""
@@ -68,10 +82,10 @@ class Worker:
             self._users.drop(partition)
 
     def load(self, snapshot: Snapshot) -> None:
-        model = Model(self.settings.model_copy(update=snapshot.shape))
-        model.load(
-            {path: a for path, a in snapshot.arrays.items() if "/train_" not in path}, snapshot.version
-        )
+        if not self._recommender or self._recommender.model.settings.layout() != snapshot.shape:
+            self._prepare(snapshot.shape | {"threads": self.settings.threads})
+        model = Model(self.settings.with_layout(snapshot.shape))
+        model.load(snapshot.arrays, snapshot.version, for_training=False)
         recommender = Recommender(model)
         with self._lock:
             self._recommender, self._updated_at = recommender, time.monotonic()
@@ -89,9 +103,14 @@ class Worker:
         with self._lock:
             return self.recommender.answer(question, self._users.get(question.user))
 
-    def history(self, user: str) -> list[Event]:
+    def history(self, user: str, limit: int | None = None) -> list[Event]:
         with self._lock:
-            return self._users.events(user)
+            return self._users.events(user, limit)
+
+    def users(self, partition: int = 0, after: str = "", limit: int = 1000) -> list[str]:
+        """The page of a partition's users that follows the user `after`; empty at the end."""
+        with self._lock:
+            return self._users.names(partition, after, limit)
 
     def status(self) -> dict[str, Any]:
         age = time.monotonic() - self._updated_at

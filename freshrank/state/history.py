@@ -4,7 +4,8 @@ import numpy as np
 from msgspec import Struct
 
 from freshrank.config import MAX_HISTORY
-from freshrank.events import Attributes
+from freshrank.events import Attributes, Event
+from freshrank.state.ids import HIDE_CODE
 from freshrank.state.store import Store
 
 CHUNK = 128
@@ -20,6 +21,8 @@ class Header(Struct, array_like=True):
     serial: int = 0
     profile: Attributes | None = None
     deleted_at: float | None = None
+    name: str | None = None  # kept with a profile, since such a user may have no event to tell it
+    has_old_hides: bool = False
 
 
 class History:
@@ -37,6 +40,22 @@ class History:
         """The latest MAX_HISTORY actions, oldest first: a view, valid until the next change."""
         length = self.header.length
         return self._buffer[max(0, length - MAX_HISTORY) : length]
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether the user was deleted and has not acted since."""
+        return self.header.deleted_at is not None and not self.header.length
+
+    def hidden(self) -> np.ndarray:
+        """The stable ids of the items that the user hid. Up to MAX_HISTORY of them outlast their actions."""
+        return self._hidden_before(self.header.length)
+
+    def event(self, serial: int) -> Event | None:
+        """An action's whole event, where those are kept."""
+        return self._store.read(self.event_key(serial), Event)
+
+    def event_key(self, serial: int) -> bytes:
+        return self.key + b"e" + serial.to_bytes(6, "big")
 
     def add(self, time: float, item: int, action: int, context: int) -> int:
         """Put an action in its place in time; returns its serial."""
@@ -61,10 +80,14 @@ class History:
         """Drop the oldest chunk once it is wholly past the cap; returns the serials that went."""
         if self.header.length < MAX_HISTORY + CHUNK:
             return []
+        if (self._buffer["action"][:CHUNK] == HIDE_CODE).any():
+            self._store.put(self.key + b"h", self._hidden_before(CHUNK)[-MAX_HISTORY:].tobytes())
+            self.header.has_old_hides = True
         return self._drop(CHUNK)
 
     def clear(self) -> list[int]:
-        self._latest = -np.inf
+        self._store.delete(self.key + b"h")
+        self._latest, self.header.has_old_hides = -np.inf, False
         return self._drop(self.header.length)
 
     def save(self) -> None:
@@ -76,6 +99,13 @@ class History:
                 )
         self._store.write(self.key, self.header)
         self._saved = length
+
+    def _hidden_before(self, place: int) -> np.ndarray:
+        actions = self._buffer[:place]
+        hidden = actions["item"][actions["action"] == HIDE_CODE]
+        if not self.header.has_old_hides:
+            return hidden
+        return np.r_[np.frombuffer(self._store.get(self.key + b"h") or b"", "<i8"), hidden]
 
     def _drop(self, count: int) -> list[int]:
         serials = self._buffer["serial"][:count].tolist()

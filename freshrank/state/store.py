@@ -1,6 +1,7 @@
 """RocksDB behind a write buffer, so that state and the position it covers land together."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -105,4 +106,5 @@ class Store:
 
     def close(self) -> None:
         """Uncommitted writes are dropped."""
-        self._db.close()
+        with suppress(Exception):  # it repeats the error of a failed commit, but closes all the same
+            self._db.close()

@@ -15,6 +15,7 @@ from freshrank.state.store import Store
 # The cache is measured in actions of 32 bytes; a user's objects weigh about 24 more.
 _CACHED_ACTIONS = 3_000_000
 _USER_WEIGHT = 24
+_PAST_A_USER = b"\xff"  # after a user's key, it sorts behind all that is theirs
 
 
 class Outcome(Enum):
@@ -67,19 +68,40 @@ class Users:
             serial = history.add(record.time, stable_id(record.item), action, context)
             self._weight += 1
             if self._keep_events:
-                self._store.write(_event_key(history, serial), record)
+                self._store.write(history.event_key(serial), record)
             self._forget(history, history.trim())
         elif isinstance(record, Profile):
-            header.profile = record.attributes
+            # A profile has no time, so one that is sent again with a whole file would undo the deletion.
+            if history.is_deleted:
+                return Outcome.DELETED
+            header.profile, header.name = record.attributes, record.user
         elif isinstance(record, Deletion):
-            header.profile, header.deleted_at = None, max(record.time, header.deleted_at or record.time)
+            if header.deleted_at is not None and record.time <= header.deleted_at:
+                return Outcome.REPEATED
+            header.profile, header.name, header.deleted_at = None, None, record.time
             self._forget(history, history.clear())
         self._unsaved.add(record.user)
         return Outcome.STORED
 
-    def events(self, user: str) -> list[Event]:
+    def events(self, user: str, limit: int | None = None) -> list[Event]:
+        """The latest `limit`, or all, oldest first."""
         history = self.get(user)
-        return [self._store.read(_event_key(history, n), Event) for n in history.actions["serial"].tolist()]
+        serials = history.actions["serial"][::-1][:limit][::-1].tolist()
+        return list(filter(None, map(history.event, serials)))
+
+    def names(self, partition: int, after: str, limit: int) -> list[str]:
+        """A page of a partition's committed users, in an order that never changes. It needs `keep_events`."""
+        names: list[str] = []
+        prefix = _user_key(partition, 0)[:-8]
+        start = _user_key(partition, stable_id(after)) + _PAST_A_USER if after else b""
+        while len(names) < limit and (found := next(self._store.scan(prefix, start), None)):
+            history = History(self._store, found[0])
+            start = history.key + _PAST_A_USER
+            if history.header.name:
+                names.append(history.header.name)
+            elif history.header.length and (event := history.event(int(history.actions["serial"][-1]))):
+                names.append(event.user)
+        return names
 
     def save(self) -> None:
         """Hand all changes to the store; call it before each commit."""
@@ -98,7 +120,7 @@ class Users:
         self._weight -= len(serials)
         if self._keep_events:
             for serial in serials:
-                self._store.delete(_event_key(history, serial))
+                self._store.delete(history.event_key(serial))
 
     def _shrink(self) -> None:
         while self._weight > _CACHED_ACTIONS:
@@ -122,7 +144,3 @@ def stored_actions(store: Store, user: int) -> np.ndarray:
 
 def _user_key(partition: int, user: int) -> bytes:
     return partition.to_bytes(2, "big") + b"u" + user.to_bytes(8, "big", signed=True)
-
-
-def _event_key(history: History, serial: int) -> bytes:
-    return history.key + b"e" + serial.to_bytes(6, "big")

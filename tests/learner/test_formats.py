@@ -46,7 +46,8 @@ def test_snapshots_round_trip_and_only_the_announced_and_those_before_it_stay(tm
         snapshots.write(snapshot(version))
     snapshots.announce(10, keep=2)
     assert (snapshots.latest(), snapshots.versions()) == (10, [9, 10])
-    np.testing.assert_equal(snapshots.read(9), snapshot(9))
+    read = snapshots.read(9)
+    np.testing.assert_equal(read._replace(arrays=dict(read.arrays)), snapshot(9))
     with pytest.raises(FreshrankError, match="missing"):
         snapshots.read(8)
 

@@ -15,7 +15,7 @@ from tests.stream.rigs import BIN, environment, freshrank
 
 
 def contents(engine):
-    index = served(engine).search.index
+    index = served(engine).searches["control"].index
     lists = {name: array.tolist() for name, array in index.postings.dump().items()}
     return lists, index.items["key"][: served(engine).items.size].tolist()
 
@@ -99,7 +99,7 @@ def test_a_replay_rebuilds_by_the_streams_clock_and_reads_only_the_users_who_act
     builds = set()
     for hour in range(0, 24 * 6, 8):
         feed(engine, [event | {"user": "ann"} for event in traffic(32, START + 3600 * hour, gap=900)])
-        builds.add(served(engine).search.index.time)
+        builds.add(served(engine).searches["control"].index.time)
         assert engine.status()["index_age"] < DAY
     assert len(builds) > 3 and (np.diff(sorted(builds)) >= DAY).all()
     assert len(read) == 5 + len(builds) - 1

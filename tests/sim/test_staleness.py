@@ -103,10 +103,10 @@ def test_a_deleted_users_entries_are_never_served_even_from_a_build_that_has_the
     engine.checkpoint()
     build_offline(tmp_path / "data", engine.settings)
     engine.delete_user("u1")
-    assert stable_id("u1") not in served(engine).search.index.postings.users()
+    assert stable_id("u1") not in served(engine).searches["control"].index.postings.users()
     feed(engine, acts("u1", ITEMS, start=time.time() + 1))  # it takes in the build from before the deletion
     assert len(engine.history("u1")) == len(ITEMS) + SHORT and not times(chosen(engine, "u1"))
-    assert stable_id("u1") not in served(engine).search.index.postings.users()
+    assert stable_id("u1") not in served(engine).searches["control"].index.postings.users()
 
 
 @sims
@@ -121,4 +121,4 @@ def test_a_row_that_changed_hands_has_no_entry(open_shop, tmp_path, name, taken_
     engine.flush()
     assert engine.status()["index_offline"] and not rows_of(served(engine), ITEMS).any()
     assert not times(chosen(engine, "u1", ["other1999", "i0"]))
-    assert not np.any(served(engine).search.index.items["key"])
+    assert not np.any(served(engine).searches["control"].index.items["key"])
