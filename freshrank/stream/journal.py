@@ -5,6 +5,7 @@ It lives in the worker's store, so a record enters the journal and its user's hi
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import msgspec
 
@@ -41,7 +42,8 @@ class Journal:
 
     def trim(self, log: str, position: int) -> Writes:
         """Drop the entries that lie wholly before `position`."""
-        return {key: None for key, _ in self._store.scan(_prefix(log)) if _position(key) <= position}
+        keys = (key for key, _ in self._store.scan(_prefix(log)))
+        return dict.fromkeys(takewhile(lambda key: _position(key) <= position, keys))
 
     def reject(self, rejections: Sequence[Rejection]) -> Writes:
         """Count each by its reason, and keep it until KEPT_REJECTIONS others have come."""
