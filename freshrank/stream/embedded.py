@@ -51,9 +51,8 @@ class Embedded:
             self._closer = opened.pop_all()
 
     @property
-    def lag(self) -> int:
-        """Records that are stored but not learned."""
-        return self.journal.ends[EVENTS] - self.learner.position.get(EVENTS, 0)
+    def _unlearned(self) -> int:
+        return self.journal.ends[EVENTS] - self._backlog.position
 
     @property
     def trouble(self) -> str | None:
@@ -71,8 +70,8 @@ class Embedded:
                 self._publish()
             return stored
         with self._writing, self._fuse:
-            if self._background and self.lag >= self.learner.settings.max_backlog:
-                raise Unavailable(f"the learner is {self.lag:,} records behind, which is max_backlog or more")
+            if self._background and self._unlearned >= self.learner.settings.max_backlog:
+                raise Unavailable(f"the learner is {self._unlearned:,} records behind: that is max_backlog")
             stored = self._store(records, rejections)
         if self._writes_wait():
             with self._learning, self._fuse:
@@ -136,7 +135,8 @@ class Embedded:
 
     def status(self) -> dict[str, Any]:
         """Taken without a lock, so it answers during a long write."""
-        lag = self.lag  # first, so that the counts beside a lag of 0 are complete
+        # First, and from what is served: at a lag of 0, the counts and the answers are complete.
+        lag = self.journal.ends[EVENTS] - self._served
         own = {"lag": lag, "waiting": lag, "disk_trouble": self.trouble is not None}
         return self.learner.status() | own | {"rejected": dict(self.journal.reasons)}
 
@@ -193,7 +193,7 @@ class Embedded:
 
     def _learn_batch(self, partial: bool) -> bool:
         # What is learned stays in memory until a checkpoint, so learning waits while those fail.
-        if self._checkpoints.trouble or self.lag < (1 if partial else self.learner.batch_size):
+        if self._checkpoints.trouble or self._unlearned < (1 if partial else self.learner.batch_size):
             return False
         batch, cancelled = self._backlog.take(self.learner.batch_size)
         if batch:
@@ -204,7 +204,7 @@ class Embedded:
         return bool(batch or cancelled)
 
     def _tick(self) -> None:
-        if not self.lag:
+        if not self._unlearned:
             self.learner.close_windows(time.time())
         self._publish()
         self._checkpoint_if_due(by_time=True)
@@ -214,6 +214,7 @@ class Embedded:
             self.worker.follow(delta)
         if self.worker.model_version != self.learner.model.version:
             self.worker.load(self.learner.snapshots.read(self.learner.model.version))
+        self._served = self._backlog.position
 
     def _checkpoint_if_due(self, by_time: bool) -> None:
         if not self._checkpoints.trouble and self.learner.checkpoint_due(by_time):
