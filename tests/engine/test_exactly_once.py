@@ -25,7 +25,7 @@ EVENTS = [one | {"action": "impression"} if n % 5 == 0 else one for n, one in en
 
 def outcome(engine):
     status = engine.status()
-    del status["model_version"]
+    del status["model_version"], status["freshness"], status["fingerprints_refreshed"]
     return status, answers(engine), engine.history("u0")
 
 
