@@ -2,18 +2,16 @@
 
 import time as clock
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from freshrank.config import Settings, load_settings
 from freshrank.events import (
     Deletion,
     Event,
     FreshrankError,
-    Invalid,
     Item,
     Rejection,
     parse_each,
@@ -23,11 +21,11 @@ from freshrank.events import (
     parse_profile,
 )
 from freshrank.serving.answers import Answer, Kind, Question, Receipt, parse_question
+from freshrank.serving.http.paths import EXPORT_FIELDS, QUERY_FIELDS, check_fields
+from freshrank.serving.keywords import Asking, Finding, Id, Rules
 from freshrank.stream.embedded import Embedded
+from freshrank.stream.export import Export, Exported
 
-Id = str | int
-Time = float | str | datetime | None
-Context = Mapping[str, Any] | None
 Parsed = TypeVar("Parsed")
 _AT_ONCE = 10_000
 
@@ -71,30 +69,35 @@ class Engine:
         """Stop serving the item and drop its attributes. Putting it again brings it back."""
         self.put_items([Item(parse_id(item, "item"), {}, hidden=True)])
 
-    def match(
-        self, user: Id, k: int = 200, *, exclude_seen: bool = True, time: Time = None, context: Context = None
-    ) -> Answer:
+    def match(self, user: Id | None = None, k: int = 200, **fields: Unpack[Finding]) -> Answer:
         """Candidates from the whole catalog, best first."""
-        return self._ask("match", user=user, k=k, exclude_seen=exclude_seen, time=time, context=context)
+        return self._ask("match", user=user, k=k, **fields)
 
-    def rank(self, user: Id, items: Iterable[Id], *, time: Time = None, context: Context = None) -> Answer:
+    def rank(self, user: Id | None, items: Iterable[Id], **fields: Unpack[Asking]) -> Answer:
         """Every item given, known or not, by its probability of engagement if shown."""
-        return self._ask("rank", user=user, items=items, time=time, context=context)
+        return self._ask("rank", user=user, items=items, **fields)
 
-    def recommend(
-        self, user: Id, k: int = 10, *, exclude_seen: bool = True, time: Time = None, context: Context = None
-    ) -> Answer:
+    def recommend(self, user: Id | None = None, k: int = 10, **fields: Unpack[Finding]) -> Answer:
         """The matches, put in their final order by the ranker."""
-        return self._ask("recommend", user=user, k=k, exclude_seen=exclude_seen, time=time, context=context)
+        return self._ask("recommend", user=user, k=k, **fields)
+
+    def similar(self, item: Id, k: int = 10, *, user: Id | None = None, **fields: Unpack[Finding]) -> Answer:
+        """The items most like this one, without those that the `user` has seen or hid."""
+        return self._ask("similar", item=item, user=user, k=k, **fields)
+
+    def export(self, out: str | PathLike[str], k: int = 10, **rules: Unpack[Rules]) -> Exported:
+        """Write what `recommend` gives for every user to a .parquet or .csv file."""
+        check_fields(rules, EXPORT_FIELDS, "export")
+        return Export.plan(Path(out), {"k": k, **rules}).run(self)
 
     def answer(self, question: Question) -> Answer:
         self._check_open()
         return self._embedded.worker.answer(question)
 
-    def history(self, user: Id) -> list[Event]:
-        """The user's stored events, oldest first."""
+    def history(self, user: Id, limit: int | None = None) -> list[Event]:
+        """The user's stored events, or the latest `limit` of them, oldest first."""
         self._check_open()
-        return self._embedded.worker.history(parse_id(user, "user"))
+        return self._embedded.worker.history(parse_id(user, "user"), limit)
 
     def rejections(self) -> list[Rejection]:
         """The latest records that were refused, oldest first."""
@@ -115,9 +118,7 @@ class Engine:
     def users(self, partition: int = 0, after: str = "") -> tuple[list[str], int]:
         """The page of user ids that follows `after`, empty at the end, and the number of partitions."""
         self._check_open()
-        if partition:
-            raise Invalid("bad partition", "an embedded engine has only partition 0")
-        return self._embedded.worker.users(partition, after), 1
+        return [] if partition else self._embedded.worker.users(0, after), 1
 
     def partition_owner(self, partition: int) -> None:
         """No other process owns an engine's one partition."""
@@ -149,6 +150,7 @@ class Engine:
         self.close()
 
     def _ask(self, kind: Kind, **fields: Any) -> Answer:
+        check_fields(fields, QUERY_FIELDS[kind], kind)
         return self.answer(parse_question(kind, fields))
 
     def _check_open(self) -> None:
@@ -165,7 +167,7 @@ class Engine:
             raise FreshrankError("expected a list of records, even for one")
         receipt, remaining, start = Receipt(), iter(values), 0
         while some := list(islice(remaining, _AT_ONCE)):
-            records, rejections = parse_each(some, parse)
+            records, rejections = parse_each(some, parse, self._embedded.worker.screen)
             for rejection in rejections:
                 rejection.index += start
             accepted = store(records, rejections)

@@ -3,15 +3,15 @@
 import logging
 import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from freshrank.cli import kafka
-from freshrank.cli.ask import match, rank, recommend
+from freshrank.cli.ask import match, rank, recommend, similar
 from freshrank.cli.compare import compare
 from freshrank.cli.demo import demo
+from freshrank.cli.export import export
 from freshrank.cli.index import index
 from freshrank.cli.output import note
 from freshrank.cli.rollback import rollback
@@ -31,13 +31,29 @@ def _root(
 ) -> None:
     """A self-hosted recommender that learns while it serves."""
     if show_version:
+        from importlib.metadata import version
+
         print(f"freshrank {version('freshrank')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
 
 
-for _command in demo, run, serve, validate, match, rank, recommend, status, rollback, index, compare:
+for _command in (
+    demo,
+    run,
+    serve,
+    validate,
+    match,
+    rank,
+    recommend,
+    similar,
+    export,
+    status,
+    rollback,
+    index,
+    compare,
+):
     app.command()(_command)
 kafka.register(app)
 

@@ -2,11 +2,11 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from freshrank.serving.answers import Answer
+from freshrank.serving.answers import Answer, Scored
 
 
 def plain(text: object) -> str:
@@ -32,11 +32,28 @@ def print_facts(facts: Mapping[str, object]) -> None:
         print(plain(f"{label:<{width}}{shown(value)}"), flush=True)
 
 
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[plain(shown(value)) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+
+
 def print_answer(answer: Answer) -> None:
-    names = [plain(scored.item) for scored in answer.items]
-    width = max(map(len, names), default=0)
-    for place, (name, scored) in enumerate(zip(names, answer.items, strict=True), 1):
-        print(f"{place:>4}  {name:<{width}}  {scored.score:.4f}", flush=True)
+    lines = [(f"{place:>4}", one.item, one.score) for place, one in enumerate(answer.items, 1)]
+    print_table([(*line, *_reasons(one, answer)) for line, one in zip(lines, answer.items, strict=True)])
+    for place, interest in enumerate(answer.interests or ()):
+        source = f" from {', '.join(interest.actions[:5])};" if interest.actions else ""
+        print(plain(f"interest {place}:{source} near {', '.join(interest.items)}"), flush=True)
+
+
+def _reasons(scored: Scored, answer: Answer) -> tuple[str, ...]:
+    if not (why := scored.explanation):
+        return ()
+    details = (answer.catalog or {}).get(scored.item)
+    attended = ", ".join(f"{one.action} {one.item} {one.weight:.0%}" for one in why.attended[:3])
+    source = why.source if why.interest is None else f"interest {why.interest}"
+    return (details and details.title) or "", source, attended and f"after {attended}"
 
 
 def shown(value: object) -> str:

@@ -5,7 +5,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from freshrank.events import (
     Attributes,
@@ -91,7 +91,7 @@ class Answer(Struct, omit_defaults=True, repr_omit_defaults=True):
     items: list[Scored]
     model_version: int
     request_id: str
-    fallback: str | None
+    fallback: str | None = field(default_factory=lambda: None)  # unlike a default, it is never omitted
     variant: str = ""
     interests: list[Interest] | None = None
     catalog: dict[str, Details] | None = None
@@ -147,27 +147,27 @@ def _parse_rules(question: Question, given: Mapping[str, Any]) -> None:
             setattr(question, name, checked or None)
 
 
-def _whole(value: object, field: str, least: int, most: int) -> int:
+def _whole(value: object, name: str, least: int, most: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
-        raise Invalid(f"bad {field}", f"expected a whole number from {least} to {most}")
+        raise Invalid(f"bad {name}", f"expected a whole number from {least} to {most}")
     return int(value)
 
 
-def _flag(value: object, field: str) -> bool:
+def _flag(value: object, name: str) -> bool:
     if value not in (True, False):
-        raise Invalid(f"bad {field}", "expected true or false")
+        raise Invalid(f"bad {name}", "expected true or false")
     return bool(value)
 
 
-def _ids(value: object, field: str, limit: int) -> list[str]:
-    return parse_ids(_listed(value, field, limit), "item")
+def _ids(value: object, name: str, limit: int) -> list[str]:
+    return parse_ids(_listed(value, name, limit), "item")
 
 
-def _listed(value: object, field: str, limit: int) -> list[Any]:
+def _listed(value: object, name: str, limit: int) -> list[Any]:
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
-        raise Invalid(f"bad {field}", "expected a list, even for one")
+        raise Invalid(f"bad {name}", "expected a list, even for one")
     values = list(islice(value, limit + 1))
     if len(values) > limit:
-        what = "categories" if field.endswith("categories") else "items"
-        raise Invalid(f"too many {what}", f"the limit is {limit} in {field}")
+        what = "categories" if name.endswith("categories") else "items"
+        raise Invalid(f"too many {what}", f"the limit is {limit} in {name}")
     return values

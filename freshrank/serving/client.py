@@ -1,6 +1,10 @@
 """Asks a running server. Importing this loads no model."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -18,11 +22,27 @@ class _Failure(msgspec.Struct):
     error: str
 
 
+class _Users(msgspec.Struct):
+    users: list[str]
+    partitions: int
+
+
+def patiently(call: Callable[[], Reply], seconds: float) -> Reply:
+    """Tries again for this long while the call raises `Unavailable`."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(Unavailable):
+            return call()
+        time.sleep(0.1)
+    return call()
+
+
 class Client:
     """Keeps its connections open between calls. Safe to share between threads."""
 
     def __init__(self, url: str, key: str | None = None) -> None:
         self._url = url
+        self.patience = 0.0  # seconds for which a call is tried again while the server is unavailable
         try:
             base = httpx.URL(url)
             base.host.encode("idna")
@@ -38,6 +58,10 @@ class Client:
     def answer(self, question: Question) -> Answer:
         return self._call("POST", f"/v1/{question.kind}", Answer, query_body(question))
 
+    def users(self, partition: int, after: str) -> tuple[list[str], int]:
+        page = self._call("GET", f"/v1/users?{urlencode({'partition': partition, 'after': after})}", _Users)
+        return page.users, page.partitions
+
     def status(self) -> dict[str, Any]:
         return self._call("GET", "/v1/status", dict[str, Any])
 
@@ -45,6 +69,9 @@ class Client:
         self._http.close()
 
     def _call(self, method: str, path: str, kind: type[Reply], body: object = None) -> Reply:
+        return patiently(lambda: self._call_once(method, path, kind, body), self.patience)
+
+    def _call_once(self, method: str, path: str, kind: type[Reply], body: object) -> Reply:
         try:
             reply = self._http.request(method, path, json=body)
         except httpx.HTTPError as error:

@@ -59,7 +59,7 @@ def test_the_key_is_sent_or_asked_for(freshrank, served, tmp_path):
     (tmp_path / "key").write_text("secret\n")
     with in_thread(served.engine, key="secret") as url:
         assert "needs its API key" in freshrank("status", "--url", url).mistake()
-        assert freshrank("status", "--url", url, "--api-key-file", "key").out.split()[:2] == ["events", "80"]
+        assert freshrank("status", "--url", url, "--api-key-file", "key").out.startswith("lag ")
 
 
 def test_a_server_that_cannot_answer_gets_one_line(freshrank, served):

@@ -111,6 +111,6 @@ def test_a_catalog_carries_names_in_deltas_and_dumps():
     follower.load(catalog.changes())
     restored.load(catalog.dump())
     for copy in follower, restored:
-        assert copy.names == ["", "cap", "", "帽子"]
+        assert copy.names.read(np.arange(4)) == ["", "cap", "", "帽子"]
         assert copy["servable"][:4].tolist() == [False, False, False, True]
         assert copy["tokens"][:4, 0].tolist() == [0, 0, 0, 7]

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from freshrank.events import Invalid
 from freshrank.serving.answers import Kind, Question, parse_question
 from freshrank.serving.http.errors import Refusal
-from freshrank.serving.http.paths import QUERY_FIELDS
+from freshrank.serving.http.paths import QUERY_FIELDS, check_fields
 
 MAX_WRITE_BYTES = 16 * 2**20
 MAX_QUERY_BYTES = 4 * 2**20
@@ -58,9 +58,7 @@ def decode_question(kind: Kind, body: bytes) -> Question:
     fields, known = _decode(body), QUERY_FIELDS[kind]
     if not isinstance(fields, dict):
         raise Invalid("not an object", f"{kind} takes a JSON object with {', '.join(known)}")
-    for name, value in fields.items():
-        if name not in known and value is not None:
-            raise Invalid("unknown field", f"{name[:64]!a}; {kind} takes {', '.join(known)}")
+    check_fields(fields, known, kind)
     return parse_question(kind, fields)
 
 

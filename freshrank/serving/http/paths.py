@@ -1,8 +1,10 @@
 """The API's paths and fields, as both its server and its callers write them."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from freshrank.events import Invalid
 from freshrank.serving.answers import Kind, Question
 
 _ASKING = ("user", "recent", "time", "context", "explain")
@@ -13,6 +15,14 @@ QUERY_FIELDS: dict[Kind, tuple[str, ...]] = {
     "match": (*_ASKING, *_RULES),
     "similar": ("item", *_ASKING, *_RULES),
 }
+EXPORT_FIELDS = tuple(name for name in (*_RULES, "time", "context") if name != "offset")
+
+
+def check_fields(given: Mapping[str, Any], known: tuple[str, ...], taker: str) -> None:
+    """A mistyped rule must not pass for no rule."""
+    for name, value in given.items():
+        if name not in known and value is not None:
+            raise Invalid("unknown field", f"{name[:64]!a}; {taker} takes {', '.join(known)}")
 
 
 def query_body(question: Question) -> dict[str, Any]:

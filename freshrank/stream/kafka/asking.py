@@ -1,4 +1,4 @@
-"""Asks one question through the query agents. Importing this loads neither a model nor Faust."""
+"""Asks a cluster one thing. Importing this loads neither a model nor Faust."""
 
 import time
 import uuid
@@ -8,9 +8,16 @@ from freshrank.config import Settings
 from freshrank.events import Unavailable
 from freshrank.serving.answers import Answer, Question
 from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.owners import Owners
 from freshrank.stream.kafka.queries import encode_query, read_answer
 from freshrank.stream.kafka.reader import Reader
 from freshrank.stream.kafka.sender import Letter, Sender
+
+
+def worker_url(settings: Settings) -> str:
+    """Of one of the workers, each of which passes on the learner's status."""
+    with closing(Owners(Cluster(settings))) as owners:
+        return owners.find("anyone")
 
 
 def ask(settings: Settings, question: Question, seconds: float = 20) -> Answer:

@@ -1,13 +1,15 @@
 """Takes a query from Kafka to the worker that owns its user, and makes the message that answers it."""
 
 import logging
-import time
-from contextlib import suppress
+import threading
+import uuid
+from collections import Counter
 from typing import Any, NamedTuple
 
-from freshrank.events import FreshrankError, Invalid, Unavailable, parse_id
+from freshrank.events import FreshrankError, Invalid, parse_id
 from freshrank.serving.answers import Answer, Question
-from freshrank.serving.client import Client
+from freshrank.serving.client import Client, patiently
+from freshrank.serving.http.errors import describe
 from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.messages import decode
 from freshrank.stream.kafka.owners import Owners
@@ -35,7 +37,7 @@ class Query(NamedTuple):
     @property
     def agent(self) -> str:
         """The one that answers it. A query that cannot be read is refused by the ranking agent."""
-        return "matching" if kind_of(self.fields) == "match" else "ranking"
+        return "matching" if kind_of(self.fields) in ("match", "similar") else "ranking"
 
 
 class Relay:
@@ -44,27 +46,35 @@ class Relay:
     def __init__(self, cluster: Cluster, key: str | None, url: str | None) -> None:
         self._owners, self._key, self._url = Owners(cluster), key, url
         self._clients: dict[str, Client] = {}
+        self._outcomes: Counter[str | None] = Counter()  # by the reason of the error
+        self._counting = threading.Lock()
 
     def reply(self, query: Query) -> bytes:
         """Never raises: Faust would acknowledge the query and leave it unanswered."""
+        failure: FreshrankError | None = query.problem
         try:
-            return encode_answer(query.id, query.problem or self._answer(read_query(query.fields)))
+            if not failure:
+                question = read_query(query.fields)
+                message = encode_answer(query.id, patiently(lambda: self._ask(question), _RETRY_SECONDS))
         except FreshrankError as error:
-            return encode_answer(query.id, error)
+            failure = error
         except Exception:
             log.exception("a query failed")
-            return encode_answer(query.id, FreshrankError("internal error: see the query agents' log"))
+            failure = FreshrankError("internal error: see the query agents' log")
+        with self._counting:
+            self._outcomes[failure and describe(failure)[0]["reason"]] += 1
+        return encode_answer(query.id, failure) if failure else message
 
-    def _answer(self, question: Question) -> Answer:
-        deadline = time.monotonic() + _RETRY_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(Unavailable):
-                return self._ask(question)
-            time.sleep(0.1)
-        return self._ask(question)
+    def status(self) -> dict[str, Any]:
+        """Counts since the start, for the metrics page."""
+        with self._counting:
+            errors = {reason: count for reason, count in self._outcomes.items() if reason}
+            answered = self._outcomes[None]
+        return {"queries_answered": answered, "queries_failed": sum(errors.values()), "rejected": errors}
 
     def _ask(self, question: Question) -> Answer:
-        url = self._url or self._owners.find(question.user)
+        # Any worker answers for an anonymous visitor, so each try draws one.
+        url = self._url or self._owners.find(question.user or uuid.uuid4().hex)
         if url not in self._clients:
             self._clients[url] = Client(url, self._key)
         return self._clients[url].answer(question)
