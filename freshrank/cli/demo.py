@@ -1,27 +1,32 @@
 """`freshrank demo`: learns from a simulated shop and shows what it has learned."""
 
+import socket
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from freshrank.cli.output import note, print_answer, print_facts, shown
-from freshrank.cli.progress import learning, metric_facts
+from freshrank.cli.progress import metric_facts
 from freshrank.cli.serve import StayUp, bind_port, serve_engine
 from freshrank.cli.settings_options import with_settings
-from freshrank.compare.shop import Shop, simulate
+from freshrank.compare.shop import Shop, ShopRecord, simulate
 from freshrank.config import DAY, Settings
-from freshrank.events import CLICK, Event, Item, Profile
+from freshrank.events import Event
 
 if TYPE_CHECKING:
     from freshrank.engine import Engine
 
 _SHOWN = 5
 _RECENT_CLICKS = 20
+_EVENTS_WHILE_SERVING = 2_000_000  # about a day's worth
+_EXPERIMENT = {"stale-sim": {"ranker": "sim-hard", "share": 0.5}}
 
 
 @with_settings("port")
@@ -37,43 +42,39 @@ def demo(
     """Learn from a simulated shop and show sample answers."""
     with ExitStack() as stack:
         listener = stack.enter_context(bind_port(settings)) if stay_up else None
+        more = _EVENTS_WHILE_SERVING if stay_up else 0
         # The shop's last day is a recent one, so that queries made now find its trends alive.
         start = (time.time() // DAY - Shop.days - 1) * DAY
-        shop = Shop(events=events, seed=settings.seed, start=start)
-        print(
-            f"A simulated shop: {shop.users:,} shoppers, {shop.items:,} items, {events:,} events", flush=True
+        shop = Shop(
+            events=events + more, days=Shop.days * (1 + more / events), seed=settings.seed, start=start
         )
-        from freshrank.engine import Engine
+        items = f"{'up to ' * stay_up}{shop.items:,} items"
+        print(f"A simulated shop: {shop.users:,} shoppers, {items}, {events:,} events", flush=True)
+        from freshrank.cli.demo_engine import DemoEngine, learn
 
         folder = data_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="freshrank-demo-"))
-        engine = stack.enter_context(Engine(folder, settings, snapshots=None))
-        clicks = _learn(engine, shop)
+        experiment = {"variants": _EXPERIMENT} if stay_up and not settings.variants else {}
+        engine = stack.enter_context(DemoEngine(folder, settings, snapshots=None, **experiment))
+        records = chain.from_iterable(simulate(shop))
+        clicks = learn(engine, records, events)
         print("\nOn the simulated events, each scored before it was trained on:")
         print_facts(metric_facts(engine.status()))
         shopper = _show_shopper(engine, clicks)
         _show_visitor(engine, clicks)
         if listener:
-            from freshrank.serving.http.server import url_of
-
-            note(
-                f"""Once it serves, try: curl {url_of(listener)}/v1/recommend -d '{{"user": "{shopper}"}}'"""
-            )
-            serve_engine(engine, listener)
+            _serve(engine, listener, records, shopper)
 
 
-def _learn(engine: "Engine", shop: Shop) -> list[Event]:
-    """Returns the clicks."""
-    clicks: list[Event] = []
-    with learning(shop.events, engine.status) as advance:
-        for records in simulate(shop):
-            events = [record for record in records if isinstance(record, Event)]
-            engine.put_items(record for record in records if isinstance(record, Item))
-            engine.put_users(record for record in records if isinstance(record, Profile))
-            engine.ingest(events)
-            clicks += (event for event in events if event.action == CLICK)
-            advance(len(events))
-        engine.flush()
-    return clicks
+def _serve(engine: "Engine", listener: socket.socket, records: Iterable[ShopRecord], shopper: str) -> None:
+    from freshrank.cli.demo_shop import shopping
+    from freshrank.serving.http.access import api_key
+    from freshrank.serving.http.server import url_of
+
+    url = url_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    note(f"Once it serves, open the dashboard at {url}/")
+    note(f"""or try: curl {url}/v1/recommend -d '{{"user": "{shopper}"}}'""")
+    with shopping(records, url, api_key(engine.settings)):
+        serve_engine(engine, listener)
 
 
 def _show_shopper(engine: "Engine", clicks: list[Event]) -> str:

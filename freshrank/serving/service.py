@@ -23,13 +23,20 @@ class Service(Protocol):
 
     def answer(self, question: Question) -> Answer: ...
 
-    def history(self, user: str) -> list[Event]: ...
+    def history(self, user: str, limit: int | None = None) -> list[Event]:
+        """The latest `limit` events, oldest first."""
+
+    def users(self, partition: int, after: str) -> tuple[list[str], int]:
+        """The page of a partition's user ids that follows `after`, and the number of partitions."""
 
     def status(self) -> dict[str, Any]:
-        """Figures by name. Each number becomes a metric, as does `rejected` (reason → count)."""
+        """Figures by name. Each number becomes a metric, as do `rejected` and `variants`."""
 
     def ready(self) -> bool:
         """Whether queries can be answered. It runs on the event loop, so it must not block."""
 
     def owner(self, user: str) -> str | None:
         """The base URL of the other worker that holds this user's history, or None if it is held here."""
+
+    def partition_owner(self, partition: int) -> str | None:
+        """As `owner`, for a partition."""

@@ -39,7 +39,28 @@ def test_local_programs_and_the_servers_own_pages_get_in(http, headers):
     assert http.post("/v1/recommend", content='{"user": "u1"}', headers=headers).status_code == 200
 
 
-def test_a_key_guards_every_route_but_health_and_readiness(engine):
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("/", {"sec-fetch-dest": "document"}, 200),
+        ("/docs", {"sec-fetch-dest": "document"}, 200),
+        ("/", {"sec-fetch-dest": "iframe"}, 403),
+        ("/", {"sec-fetch-dest": "document", "host": "page.example"}, 403),
+        ("/v1/timeline", {"sec-fetch-dest": "document"}, 403),
+        ("/static/main.js", {"sec-fetch-dest": "script"}, 403),
+    ],
+)
+def test_another_site_may_link_to_the_pages_and_no_more(http, path, headers, status):
+    headers = {"accept": "text/html", "sec-fetch-site": "cross-site"} | headers
+    assert http.get(path, headers=headers).status_code == status
+
+
+@pytest.mark.parametrize("name", ["%2E%2E/files.py", "%2Fetc%2Fhostname", "main.js%00"])
+def test_only_the_dashboards_own_files_are_served(http, name):
+    assert http.get(f"/static/{name}").status_code == 404
+
+
+def test_a_key_guards_every_route_that_holds_data(engine):
     with in_thread(engine, key="right") as url, client(url) as http:
         routes = http.get("/", headers={"x-api-key": "right"}).json()["routes"]
         for wrong in (
@@ -49,7 +70,9 @@ def test_a_key_guards_every_route_but_health_and_readiness(engine):
             {"x-api-key": b"\xe9"},
         ):
             open_routes = [r for r in routes if http.request(*r.split(), headers=wrong).status_code != 401]
-            assert open_routes == ["GET /health", "GET /ready"]
+            assert open_routes == [
+                "GET /health", "GET /ready", "GET /docs", "GET /openapi.json", "GET /static/{file}"
+            ]  # fmt: skip
         by_any_name = {"authorization": "bearer right", "host": "worker:8000"}
         assert http.get("/v1/status", headers=by_any_name).status_code == 200
 

@@ -22,6 +22,8 @@ class Sharing(Engine):
     def owner(self, user):
         return self.owners.get(user)
 
+    partition_owner = owner
+
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
@@ -47,6 +49,25 @@ def test_a_history_is_read_from_the_owner(pair):
     reply = pair.http.get(history_path(FAR_USER))
     assert [event["item"] for event in reply.json()["events"]] == ["seen"]
     assert reply.headers["content-type"] == "application/json"
+
+
+def test_a_history_limit_reaches_the_owner(pair):
+    pair.far.ingest({"user": "long", "item": "unseen", "time": n} for n in range(3))
+    pair.near.owners["long"] = pair.far_url
+    events = pair.http.get(history_path("long"), params={"limit": 2}).json()["events"]
+    assert [event["time"] for event in events] == [1, 2]
+
+
+def test_a_partitions_users_are_listed_by_its_owner(pair):
+    pair.near.owners[0] = pair.far_url
+    users, _ = pair.far.users()
+    page = pair.http.get("/v1/users", params={"after": users[0]}).json()
+    assert page == {"users": users[1:], "partitions": 1} and page["users"]
+
+
+def test_any_worker_answers_an_anonymous_visitor(pair):
+    pair.near.owners[""] = pair.far_url
+    assert pair.http.post("/v1/recommend", json={"recent": ["seen"]}).json()["items"] == []
 
 
 def test_workers_that_disagree_do_not_loop(pair):

@@ -42,6 +42,7 @@ def status_of_unfinished_post(url, length):
         ("/v1/recommend", f'{{"user": "{"u" * 257}"}}', 400, "user too long"),
         ("/v1/rank", '{"user": "u"}', 400, "bad items"),
         ("/v1/rank", f'{{"user": "u", "items": {list(range(10_001))}}}', 400, "too many items"),
+        ("/v1/events", f'[{{"user": "{"u" * 257}", "item": "i"}}, 0]', 400, "user too long"),
         ("/v1/nothing", "{}", 404, "not found"),
         ("/v1/status", "{}", 405, "method not allowed"),
     ],
@@ -52,9 +53,31 @@ def test_a_bad_request_gets_a_json_error(http, path, body, status, reason):
     assert (reply.status_code, reply.json()["reason"]) == (status, reason)
 
 
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("/v1/users/u/history?limit=0", "bad limit"),
+        ("/v1/users/u/history?limit=" + "9" * 5000, "bad limit"),
+        ("/v1/users?partition=-1", "bad partition"),
+        ("/v1/users?partition=1", "bad partition"),
+        ("/v1/users?after=" + "u" * 257, "after too long"),
+        ("/v1/timeline?since=nan", "bad since"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_parameter_gets_a_json_error(http, path, reason):
+    reply = http.get(path)
+    assert (reply.status_code, reply.json()["reason"]) == (400, reason)
+
+
+def test_a_record_past_a_limit_does_not_stop_its_batch(http):
+    reply = http.post("/v1/users", json=[{"user": "u" * 257}, {"user": "short"}])
+    assert (reply.status_code, reply.json()["accepted"]) == (200, 1)
+
+
 def test_an_unknown_field_is_named_beside_the_known_ones(http):
     error = http.post("/v1/recommend", json={"user": "u", "limit": 3}).json()["error"]
-    assert error == "unknown field: 'limit'; recommend takes user, k, exclude_seen, time, context"
+    assert error.startswith("unknown field: 'limit'; recommend takes user, ") and " k, " in error
 
 
 def test_a_body_at_the_limits_is_read(http):

@@ -63,6 +63,13 @@ def test_a_hidden_item_is_no_longer_offered(http):
         assert ("seasonal" in items_of(http.post("/v1/match", json={"user": "u1"}))) is not hidden
 
 
+def test_a_deleted_item_is_no_longer_offered(http):
+    http.post("/v1/items", json=[{"item": "a/b", "category": "c1"}])
+    assert "a/b" in items_of(http.post("/v1/match", json={"user": "u1"}))
+    assert http.delete("/v1/items/a%2Fb").json() == {"deleted": "a/b"}
+    assert "a/b" not in items_of(http.post("/v1/match", json={"user": "u1"}))
+
+
 def test_a_bad_record_is_named_and_its_batch_goes_on(http):
     body = rb"""[{"user": "mixed", "item": "i1", "id": "e"}, {"item": "i1"}, 5,
         {"user": "mixed", "item": "i1", "id": "e"}, {"user": "mixed", "item": "i2", "time": NaN},
@@ -81,6 +88,7 @@ def test_history_is_whole_events_oldest_first(http):
     older = {"user": "timed", "item": "i2", "action": "click", "time": 100}
     http.post("/v1/events", json=[newer, older])
     assert history(http, "timed") == [older, newer]
+    assert http.get(history_path("timed"), params={"limit": 1}).json() == {"events": [newer]}
 
 
 @pytest.mark.parametrize("user", ["a/b", "/", "x/history", "..", "50% ?#+&", "%2F", "line\n", "日本 語"])

@@ -8,6 +8,7 @@ import secrets
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 from freshrank.config import Settings
@@ -16,7 +17,13 @@ from freshrank.serving.http.errors import Refusal
 
 log = logging.getLogger(__name__)
 
-_KEYLESS_PATHS = ("/health", "/ready")
+
+class Audience(Enum):
+    """Whom a route is for."""
+
+    CALLERS = auto()  # they need the key, if there is one
+    PROBES = auto()  # they need no key
+    VISITORS = auto()  # they need no key, and may follow a link from another site; such a route holds no data
 
 
 def api_key(settings: Settings, create: bool = False) -> str | None:
@@ -47,22 +54,24 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def check_access(key: str | None, path: str, headers: Mapping[bytes, bytes]) -> None:
+def check_access(key: str | None, audience: Audience, headers: Mapping[bytes, bytes]) -> None:
     if key is None:
-        _refuse_web_pages(headers)
-    elif path not in _KEYLESS_PATHS:
+        _refuse_web_pages(audience, headers)
+    elif audience is Audience.CALLERS:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         given = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
         if not hmac.compare_digest(given, key.encode()):
             raise Refusal(401, "missing or wrong API key", "send the header Authorization: Bearer KEY")
 
 
-def _refuse_web_pages(headers: Mapping[bytes, bytes]) -> None:
+def _refuse_web_pages(audience: Audience, headers: Mapping[bytes, bytes]) -> None:
     # A page whose own name resolves to 127.0.0.1 is same-origin to the browser; only Host gives it away.
     host = headers.get(b"host", b"localhost").lower()
     name = host[1:].partition(b"]")[0] if host.startswith(b"[") else host.partition(b":")[0]
     if not is_loopback(name.decode("latin-1")):
         raise Refusal(403, "foreign host", "a server without an API key answers only to a loopback name")
+    if audience is Audience.VISITORS and headers.get(b"sec-fetch-dest") == b"document":
+        return
     own_origin = b"http://" + host
     site = headers.get(b"sec-fetch-site", b"none")
     if headers.get(b"origin", own_origin) != own_origin or site not in (b"none", b"same-origin"):

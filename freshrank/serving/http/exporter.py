@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from freshrank.config import Settings
-from freshrank.serving.http.access import api_key
+from freshrank.serving.http.access import Audience, api_key
 from freshrank.serving.http.guard import guarded
 from freshrank.serving.http.metrics import Metrics
 from freshrank.serving.http.reports import Reports, Status
@@ -29,10 +29,10 @@ def exporting(settings: Settings, status: Status) -> Iterator[str | None]:
     with bind(settings.model_copy(update={"port": settings.metrics_port}), "--metrics-port") as listener:
         metrics, key, url = Metrics(), api_key(settings), url_of(listener)
         reports = Reports(status, metrics)
-        handlers = {"metrics": reports.metrics, "health": reports.health}
-        app = Starlette(
-            routes=[Route(f"/{name}", guarded(name, one, key, metrics)) for name, one in handlers.items()]
-        )
-        with closing(reports.lane), serving_in_thread(app, listener):
+        routes = [
+            Route("/metrics", guarded("metrics", reports.metrics, Audience.CALLERS, key, metrics)),
+            Route("/health", guarded("health", reports.health, Audience.PROBES, key, metrics)),
+        ]
+        with closing(reports), serving_in_thread(Starlette(routes=routes), listener):
             log.info("Metrics on %s/metrics", url)
             yield url

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from freshrank.events import FreshrankError
-from freshrank.serving.http.access import check_access
+from freshrank.serving.http.access import Audience, check_access
 from freshrank.serving.http.bodies import reply
 from freshrank.serving.http.errors import describe
 from freshrank.serving.http.metrics import Metrics
@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 Handler = Callable[[Request], Awaitable[Response]]
 
 
-def guarded(name: str, handler: Handler, key: str | None, metrics: Metrics) -> Handler:
+def guarded(name: str, handler: Handler, audience: Audience, key: str | None, metrics: Metrics) -> Handler:
     async def endpoint(request: Request) -> Response:
         start = time.perf_counter()
         try:
-            check_access(key, request.scope["path"], dict(request.scope["headers"]))
+            check_access(key, audience, dict(request.scope["headers"]))
             response = await handler(request)
         except FreshrankError as error:
             response = reply(*describe(error))

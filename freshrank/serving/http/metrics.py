@@ -1,6 +1,7 @@
 """The Prometheus page: what the HTTP layer counts, and the service's own figures."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,11 +9,14 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from freshrank.serving.http.paths import QUERY_FIELDS
+
 _BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Metrics:
     def __init__(self) -> None:
+        self.latencies: deque[float] = deque(maxlen=8192)  # of the latest answered queries
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter(
@@ -25,6 +29,8 @@ class Metrics:
     def observe(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
+        if status == 200 and route in QUERY_FIELDS:
+            self.latencies.append(seconds)
 
     def page(self, status: Mapping[str, Any]) -> bytes:
         return generate_latest(self._registry) + generate_latest(_Figures(status))

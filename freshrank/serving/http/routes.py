@@ -1,15 +1,14 @@
 """What each route does. Decoding and the service's work run in a lane's threads, off the event loop."""
 
 from collections.abc import Callable, Iterable
-from importlib.metadata import version
-from typing import Any
+from urllib.parse import urlencode
 
 from msgspec import structs
 from starlette.requests import Request
 from starlette.responses import Response
 
 from freshrank.config import Settings
-from freshrank.events import Event, Unavailable, parse_id
+from freshrank.events import Invalid, Unavailable, parse_id
 from freshrank.serving.answers import Kind, Receipt
 from freshrank.serving.http.bodies import (
     MAX_QUERY_BYTES,
@@ -19,62 +18,84 @@ from freshrank.serving.http.bodies import (
     read_body,
     reply,
 )
+from freshrank.serving.http.errors import describe
 from freshrank.serving.http.forwarding import Forwarder
 from freshrank.serving.http.lanes import Lane
-from freshrank.serving.http.metrics import Metrics
+from freshrank.serving.http.parameters import number
 from freshrank.serving.http.paths import history_path
-from freshrank.serving.http.reports import Reports
+from freshrank.serving.http.replies import Condition, Deleted, History, StoredEvent, UserPage
 from freshrank.serving.service import Service
 
 
 class Routes:
-    def __init__(self, service: Service, settings: Settings, key: str | None, metrics: Metrics) -> None:
+    def __init__(self, service: Service, settings: Settings, key: str | None) -> None:
         self._service, self._forwarder = service, Forwarder(key)
         self._queries = Lane("queries", settings.max_queries, threads=4)
         self._writes = Lane("writes", settings.max_writes, threads=8)
-        self.reports = Reports(service.status, metrics)
 
     async def write(self, store: Callable[[Iterable[object]], Receipt], request: Request) -> Response:
         with self._writes:
             body = await read_body(request, MAX_WRITE_BYTES)
-            return await self._writes.run(lambda: reply(store(decode_batch(body))))
+            return await self._writes.run(lambda: _receipt_reply(store(decode_batch(body))))
 
     async def delete_user(self, request: Request) -> Response:
         user = parse_id(request.path_params["user"], "user")
         with self._writes:
             await self._writes.run(lambda: self._service.delete_user(user))
-        return reply({"deleted": user})
+        return reply(Deleted(user))
+
+    async def delete_item(self, request: Request) -> Response:
+        item = parse_id(request.path_params["item"], "item")
+        with self._writes:
+            await self._writes.run(lambda: self._service.put_items([{"item": item, "hidden": True}]))
+        return reply(Deleted(item))
 
     async def query(self, kind: Kind, request: Request) -> Response:
         def answer() -> Response | str:
             question = decode_question(kind, body)
-            return self._service.owner(question.user) or reply(self._service.answer(question))
+            owner = self._service.owner(question.user) if question.user else None
+            return owner or reply(self._service.answer(question))
 
         with self._queries:
             body = await read_body(request, MAX_QUERY_BYTES)
             return await self._here_or_at_owner(answer, request, f"/v1/{kind}", body)
 
     async def history(self, request: Request) -> Response:
-        user = parse_id(request.path_params["user"], "user")
+        user, limit = parse_id(request.path_params["user"], "user"), number(request, "limit", int, least=1)
 
         def read() -> Response | str:
-            return self._service.owner(user) or reply({"events": [*map(_shown, self._service.history(user))]})
+            if owner := self._service.owner(user):
+                return owner
+            events = self._service.history(user, limit) if limit else self._service.history(user)
+            return reply(History([StoredEvent(*structs.astuple(event)) for event in events]))
 
         with self._queries:
-            return await self._here_or_at_owner(read, request, history_path(user), b"")
+            path = history_path(user) + (f"?limit={limit}" if limit else "")
+            return await self._here_or_at_owner(read, request, path, b"")
+
+    async def list_users(self, request: Request) -> Response:
+        partition, after = (
+            number(request, "partition", int, least=0) or 0,
+            request.query_params.get("after", ""),
+        )
+        after = after and parse_id(after, "after")
+
+        def read() -> Response | str:
+            owner = self._service.partition_owner(partition)
+            return owner or reply(UserPage(*self._service.users(partition, after)))
+
+        with self._queries:
+            path = "/v1/users?" + urlencode({"partition": partition, "after": after})
+            return await self._here_or_at_owner(read, request, path, b"")
 
     async def ready(self, request: Request) -> Response:
         if not self._service.ready():
             raise Unavailable("not ready to answer queries")
-        return reply({"status": "ready"})
-
-    async def index(self, request: Request) -> Response:
-        routes = [f"{min(r.methods)} {r.path_format}" for r in request.app.routes]
-        return reply({"name": "freshrank", "version": version("freshrank"), "routes": routes})
+        return reply(Condition("ready"))
 
     async def close(self) -> None:
         await self._forwarder.close()
-        for lane in self._queries, self._writes, self.reports.lane:
+        for lane in self._queries, self._writes:
             lane.close()
 
     async def _here_or_at_owner(
@@ -87,5 +108,11 @@ class Routes:
         return await self._forwarder.forward(request, result, path, body)
 
 
-def _shown(event: Event) -> dict[str, Any]:
-    return {name: value for name, value in structs.asdict(event).items() if value is not None}
+def _receipt_reply(receipt: Receipt) -> Response:
+    """A 400 if a record broke a limit and none was stored."""
+    if not (receipt.accepted or receipt.repeated):
+        for reason in (rejection.reason for rejection in receipt.rejected):
+            if reason.startswith("too ") or reason.endswith("too long"):
+                failure, status, _ = describe(Invalid(reason, "no record was stored"))
+                return reply(structs.asdict(receipt) | failure, status)
+    return reply(receipt)

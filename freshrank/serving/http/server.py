@@ -15,13 +15,12 @@ from freshrank.config import Settings
 from freshrank.events import FreshrankError
 from freshrank.serving.http.access import api_key, is_loopback
 from freshrank.serving.http.app import create_app
+from freshrank.serving.http.connections import IDLE_SECONDS, Connection
 from freshrank.serving.service import Service
 
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 20
-# Longer than clients keep an idle connection, so that none is closed just as it is reused.
-_KEEP_ALIVE_SECONDS = 75
 
 
 def bind(settings: Settings, flag: str = "--port") -> socket.socket:
@@ -97,14 +96,14 @@ def serving_in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
 def _server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=Connection,
         ws="none",
         log_config=None,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     return uvicorn.Server(config)
