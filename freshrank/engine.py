@@ -1,5 +1,6 @@
 """freshrank in one process: the Python interface, and what the embedded server serves."""
 
+import threading
 import time as clock
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
@@ -34,11 +35,17 @@ class Engine:
     """A recommender that keeps its state in `folder`. Keywords are settings. Threads may share it."""
 
     def __init__(
-        self, folder: str | PathLike[str], settings: Settings | None = None, **keywords: Any
+        self,
+        folder: str | PathLike[str],
+        settings: Settings | None = None,
+        *,
+        background: bool = False,
+        **keywords: Any,
     ) -> None:
+        """`background` is for a server, which must then run `keep_learning`."""
         given = settings.model_dump(exclude_unset=True) if settings else {}
-        self._embedded = Embedded(Path(folder), load_settings(**given | keywords))
-        self._open = True
+        self._embedded = Embedded(Path(folder), load_settings(**given | keywords), background)
+        self._open, self._serving = True, False
 
     @property
     def settings(self) -> Settings:
@@ -106,7 +113,9 @@ class Engine:
 
     def status(self) -> dict[str, Any]:
         """Counts of events, and the progressive metrics."""
-        return self._embedded.status()
+        # Outside a server, the age would only tell how long ago the folder was opened.
+        age = {"model_age": self._embedded.worker.status()["model_age"]} if self._serving else {}
+        return self._embedded.status() | age
 
     def ready(self) -> bool:
         """An engine can answer from the moment it is open."""
@@ -126,9 +135,18 @@ class Engine:
     def flush(self) -> None:
         """Train on the events short of a batch, close the join windows that have passed, and serve that.
 
-        A server calls this on a timer. It also checkpoints once `checkpoint_interval` has passed.
+        It also checkpoints once `checkpoint_interval` has passed.
         """
         self._embedded.tick()
+
+    def keep_learning(self, stop: threading.Event) -> None:
+        """A server's learner thread. From now on a write returns once it is stored, and is learned here."""
+        self._serving = True
+        self._embedded.follow(stop)
+
+    def trouble(self) -> str | None:
+        """Why writes or checkpoints fail at present, if they do."""
+        return self._embedded.trouble
 
     def checkpoint(self) -> None:
         self._embedded.checkpoint()

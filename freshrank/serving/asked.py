@@ -60,15 +60,11 @@ class Asked:
     def rows(self, items: list[str]) -> np.ndarray:
         return self.model.items.find(_ids(items))
 
-    def showable(self) -> np.ndarray:
-        """[items]: all but the hidden ones and those that the user hid."""
-        allowed = self.model.catalog["servable"][: self.model.items.size].copy()
-        allowed[self.model.items.find(self.history.hidden())] = False
-        return allowed
-
     def allowed(self) -> np.ndarray:
         """[items]: those that pass every rule but the cap."""
-        question, categories, allowed = self.question, self.model.catalog.categories, self.showable()
+        question, categories = self.question, self.model.catalog.categories
+        allowed = self.model.catalog["servable"][: self.model.items.size].copy()
+        allowed[self.model.items.find(self.history.hidden())] = False
         if question.exclude_seen:
             allowed[self.model.items.find(self.actions["item"].copy())] = False
         if question.exclude:

@@ -97,10 +97,10 @@ class Explainer:
             return []
         read = self._asked.encoded.requests.engaged_items(slice(self._model.settings.matcher_history))[0]
         rows = np.array([*dict.fromkeys(read[read > 0].tolist())], np.int32)
-        belong, showable = self._cosines(rows).argmax(0), self._asked.showable()
+        belong, allowed = self._cosines(rows).argmax(0), self._asked.allowed()
         interests, names = [], self._model.catalog.names
         near = [
-            self._matcher.nearest(one[None, None], showable, LEAST_BY_MIND, True) for one in self._interests
+            self._matcher.nearest(one[None, None], allowed, LEAST_BY_MIND, True) for one in self._interests
         ]
         for place, found in enumerate(near):
             best = found[np.argsort(-self._cosines(found)[place], kind="stable")[:_NEAREST]]
