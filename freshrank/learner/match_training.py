@@ -60,10 +60,8 @@ def train_mind(
     offsets[:, 0], offsets[:, 1:] = -of_targets, -of_negatives
     # An item that the user just acted on shares its vector with the query, so it cannot be pushed away.
     _leave_out(offsets[:, 1:], np.c_[targets, requests.items[:, : model.matcher.length]], negatives)
-    interests = model.matcher(requests)
-    return interests.detach(), model.matcher.loss(interests, targets, negatives, offsets) @ torch.from_numpy(
-        weights
-    )
+    interests, losses = model.matcher.loss(requests, targets, negatives, offsets)
+    return interests.detach(), losses @ torch.from_numpy(weights)
 
 
 @njit(cache=True, nogil=True)
@@ -85,8 +83,7 @@ def train_blender(
     """
     with torch.no_grad():
         likeness = model.matcher.likeness(requests, interests, slate.items)
-    logits = torch.stack([model.blender.quick(slate, likeness), model.blender.thorough(slate, likeness)])
-    logits = logits + torch.from_numpy(rivals_only(slate.items))
+    logits = model.blender(slate, likeness) + torch.from_numpy(rivals_only(slate.items))
     loss = -logits.log_softmax(-1)[..., 0].sum(0) @ torch.from_numpy(weights)
     return combined(*logits.detach()).numpy(), loss
 

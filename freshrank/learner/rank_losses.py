@@ -23,9 +23,13 @@ _PAIRED, _PAIRED_WITHIN = 16, 16_384
 
 
 def ranker_loss(
-    model: Model, lessons: Sequence[Lesson], candidates: Candidates, logits: Logits, sampled: bool
+    model: Model,
+    lessons: Sequence[Lesson],
+    candidates: Candidates,
+    logits: Logits,
+    has_negative: np.ndarray | None,
 ) -> torch.Tensor:
-    """The columns are those of a `Batch`."""
+    """The columns are those of a `Batch`. If its last stands in for negatives, `has_negative` says where."""
     positive, negative, picks = _weights(model, lessons)
     pick_logits = logits.pick[:, : 1 + RIVALS] + torch.from_numpy(
         rivals_only(candidates.items[:, : 1 + RIVALS])
@@ -35,9 +39,8 @@ def ranker_loss(
     # action, and an action adds a positive: the odds that a head learns are then the action's probability.
     heads = torch.cat([logits.engaged[:, :1], logits.actions[:, 0, 1:]], 1)
     loss = loss + (positive * softplus(-heads) + negative * softplus(heads)).sum()
-    if sampled:
-        is_rival = torch.from_numpy(rivals_only(candidates.items)[:, -1] == 0)
-        loss = loss + softplus(logits.engaged[:, -1]) @ (positive[:, 0] * is_rival)
+    if has_negative is not None:
+        loss = loss + softplus(logits.engaged[:, -1]) @ (positive[:, 0] * torch.from_numpy(has_negative))
     return loss
 
 

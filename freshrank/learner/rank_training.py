@@ -49,7 +49,7 @@ def train_ranker(
     times = np.array([lesson.showing.time for lesson in lessons], float)
     logits = ranker(encoded.requests, candidates, blind, times)
     record_scores(progress, batch, logits.engaged.detach().numpy())
-    loss = ranker_loss(model, lessons, candidates, logits, sampled)
+    loss = ranker_loss(model, lessons, candidates, logits, _has_negative(batch) if sampled else None)
     if not sampled and settings.pairwise_weight and taught.labelled.any():
         own = logits.engaged[torch.from_numpy(taught.labelled.copy()), 0]
         loss = loss + settings.pairwise_weight * pairwise_loss(progress, own)

@@ -25,23 +25,27 @@ class Dice(Observer):
     Training reads running statistics too: a batch's own would make a score depend on the other candidates.
     """
 
+    mean: torch.Tensor
+    variance: torch.Tensor
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.slopes = nn.Parameter(torch.full((width,), 0.25))
         self.statistics = Values(mean=np.zeros(width, np.float32), variance=np.ones(width, np.float32))
+        for name, array in self.statistics.dump().items():
+            self.register_buffer(name, torch.from_numpy(array))  # so that a device keeps a copy
         self._seen: torch.Tensor | None = None
 
     def forward(self, x: torch.Tensor, present: torch.Tensor | None = None) -> torch.Tensor:
         if torch.is_grad_enabled():
             self._seen = x.detach().flatten(0, -2) if present is None else x.detach()[present]
-        mean, variance = (torch.from_numpy(self.statistics[name]) for name in ("mean", "variance"))
-        gate = ((x - mean) * (variance + 1e-8).rsqrt()).sigmoid()
+        gate = ((x - self.mean) * (self.variance + 1e-8).rsqrt()).sigmoid()
         return x * torch.addcmul(self.slopes, gate, 1 - self.slopes)
 
     def after_step(self, taken: bool) -> None:
         seen, self._seen = self._seen, None
         if taken and seen is not None and len(seen):
-            mean, variance = self.statistics["mean"], self.statistics["variance"]
+            seen, mean, variance = seen.cpu(), self.statistics["mean"], self.statistics["variance"]
             mean += _PACE * (seen.mean(0).numpy() - mean)
             variance += _PACE * ((seen - torch.from_numpy(mean)).square().mean(0).numpy() - variance)
             self.statistics.touch()

@@ -11,6 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
+from freshrank.models.transfer import Array
 
 
 class TargetAttention(nn.Module):
@@ -56,7 +57,7 @@ class TargetAttention(nn.Module):
         self,
         candidates: torch.Tensor,
         actions: torch.Tensor,
-        chosen: np.ndarray | torch.Tensor,
+        chosen: Array,
         gaze: Gaze | None = None,
     ) -> torch.Tensor:
         """Each candidate over its `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 pads."""
@@ -91,7 +92,10 @@ class TargetAttention(nn.Module):
                 gaze[:, run].add(weights.mean(-1) * present[:, run])
             return (weights[..., None] * values).sum(2).flatten(2)  # from [requests, run, k, heads, width]
 
-        return in_runs(attend, chosen.shape[1], chosen.shape[2] * candidates[:, 0].numel()) * present[..., :1]
+        return (
+            in_runs(attend, chosen.shape[1], chosen.shape[2] * candidates[:, 0].numel(), chosen.device)
+            * present[..., :1]
+        )
 
 
 class _Attend(torch.autograd.Function):

@@ -22,8 +22,8 @@ class Wide(nn.Module):
 
     def forward(self, fields: Fields) -> torch.Tensor:
         """[requests, candidates, 2]"""
-        pick = self.picked_items(fields.candidates.items) + self.picked_tokens.bag(fields.candidates.tokens)
-        engaged = self.users(fields.requests.users)[:, None].expand_as(pick)
+        pick = self.picked_items(fields.sent.items) + self.picked_tokens.bag(fields.sent.tokens)
+        engaged = self.users(fields.sent.users)[:, None].expand_as(pick)
         return self.numbers(fields.numbers()) + torch.cat([engaged, pick], -1)
 
 
@@ -65,11 +65,13 @@ class DeepFm(Interaction):
 class Pnn(Interaction):
     """The fields ‖ the inner product of each pair, into dense layers."""
 
+    pairs: torch.Tensor
+
     def __init__(self, sizes: Sizes, encoded: int) -> None:
         super().__init__()
         self.stack = Stack(sizes)
         rows, columns = torch.triu_indices(self.stack.count, self.stack.count, 1)
-        self.pairs = rows * self.stack.count + columns
+        self.register_buffer("pairs", rows * self.stack.count + columns)
         self.deep = Tower(sizes, self.stack.count * sizes.dim + len(self.pairs))
 
     def forward(self, fields: Fields) -> Mixed:

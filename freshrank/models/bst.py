@@ -25,12 +25,10 @@ class Bst(Encoder):
 
         def encode(run: slice) -> torch.Tensor:
             gaze = scene.gaze and scene.gaze[:, run]
-            tokens, present = self.transformer(
-                actions, candidates[:, run], torch.from_numpy(scene.present), gaze
-            )
+            tokens, present = self.transformer(actions, candidates[:, run], scene.present, gaze)
             return (tokens * present[:, None, :, None]).flatten(2)
 
-        encoded = in_runs(encode, candidates.shape[1], actions.numel())
+        encoded = in_runs(encode, candidates.shape[1], actions.numel(), actions.device)
         return encoded * 0.25  # brings unit variance near the embeddings'
 
 

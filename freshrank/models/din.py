@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from freshrank.models.activations import ACTIVATIONS
+from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.encoders import Encoder, Scene
+from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.interaction import Mlp
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
@@ -20,7 +22,7 @@ class ShortMean(Encoder):
         self.width = sizes.dim
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        present = torch.from_numpy(scene.present)[..., None]
+        present = scene.present[..., None]
         if scene.gaze:
             scene.gaze.add(present.mT.float())
         total = ((scene.recent_items + scene.recent_manners) * present).sum(1)
@@ -34,14 +36,19 @@ class LongMean(Encoder):
         super().__init__()
         self.width, self.span = sizes.dim, long_span(sizes)
 
+    def prepare(
+        self, items: ItemEmbedding, requests: Requests, candidates: Candidates
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows = requests.engaged_items(self.span)
+        return rows, np.sqrt(np.maximum(1, np.count_nonzero(rows, axis=1, keepdims=True)).astype(np.float32))
+
     def forward(self, scene: Scene) -> torch.Tensor:
-        rows = scene.requests.engaged_items(self.span)
-        if not rows.size:
+        rows, roots = scene.prepared[self]
+        if not rows.shape[1]:
             return torch.zeros_like(scene.candidates)
         if scene.gaze:
             scene.gaze[..., self.span].add((torch.as_tensor(rows) > 0)[:, None].float())
-        counts = np.maximum(1, np.count_nonzero(rows, axis=1, keepdims=True)).astype(np.float32)
-        mean = scene.items.bag(rows) / torch.from_numpy(np.sqrt(counts))  # a bag divides by the other root
+        mean = scene.items.bag(rows) / torch.as_tensor(roots)  # a bag divides by the other root
         return mean[:, None].expand_as(scene.candidates)
 
 
@@ -55,7 +62,7 @@ class LocalActivation(Encoder):
         self.activation = ACTIVATIONS[sizes.activation](_UNITS)
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        present = torch.from_numpy(scene.present)
+        present = scene.present
         actions = (scene.recent_items + scene.recent_manners) * present[..., None]
         # The first layer is affine in the candidate, so each action becomes a matrix and a bias, once.
         of_action, of_candidate, of_product = self.first.weight.chunk(3, 1)
@@ -70,7 +77,7 @@ class LocalActivation(Encoder):
                 scene.gaze[:, run].add(weights.abs() * present[:, None])
             return weights @ actions
 
-        return in_runs(encode, scene.candidates.shape[1], biases.numel())
+        return in_runs(encode, scene.candidates.shape[1], biases.numel(), biases.device)
 
 
 def din_layers(sizes: Sizes, encoded: int) -> Mlp:

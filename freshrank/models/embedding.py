@@ -1,15 +1,19 @@
 """Embedding tables that grow, and whose optimizer touches only the rows that a step used."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import torch
 from numba import njit
 
+from freshrank.models.mirror import Rows
+from freshrank.models.transfer import Array
 from freshrank.retrieval.simhash import random_planes, simhash
 from freshrank.state.table import Arrays, Table, distinct
 
 Space = Literal["items", "users", "tokens", "actions", "fixed"]
+Uses = list[tuple[np.ndarray, np.ndarray]]  # bags of rows [bags, members], and the bags' gradients
 # Adagrad's sum fades a little at each use of a row, so that a busy row never stops learning.
 _KEEP = 0.998
 
@@ -28,13 +32,17 @@ class Embedding(Table):
         self.space, self.dim, self.rate, self.spread, self.calm = space, dim, rate, spread, calm
         self._used: list[tuple[np.ndarray, torch.Tensor]] = []
         self._slots = np.zeros(1, np.int32)
+        self.mirror: Rows | None = None  # the vectors on a device
 
-    def __call__(self, rows: np.ndarray) -> torch.Tensor:
+    def __call__(self, rows: Array) -> torch.Tensor:
         """[...] → [..., dim]"""
         return self.bag(rows[..., None])
 
-    def bag(self, rows: np.ndarray) -> torch.Tensor:
+    def bag(self, rows: Array) -> torch.Tensor:
         """[..., members] → [..., dim]: the members' sum over the root of their number."""
+        if not isinstance(rows, np.ndarray):
+            assert self.mirror
+            return self.mirror.bag(rows)
         flat = np.ascontiguousarray(rows, np.int32).reshape(-1, rows.shape[-1])
         vectors = torch.from_numpy(_gather(self["vector"], flat).reshape(*rows.shape[:-1], self.dim))
         if torch.is_grad_enabled():
@@ -46,16 +54,29 @@ class Embedding(Table):
         if self.spread:
             self["vector"][rows] = self.spread * random.standard_normal((len(rows), self.dim), np.float32)
 
-    def gradients(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows used since the last call, and the summed gradient of each."""
-        used = [(rows, v.grad.numpy().reshape(-1, self.dim)) for rows, v in self._used if v.grad is not None]
+    def touch(self, rows: np.ndarray) -> None:
+        super().touch(rows)
+        if self.mirror:
+            self.mirror.note(rows)
+
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        if self.mirror:
+            self.mirror.note(arrays["rows"] if "rows" in arrays else np.arange(self.size))
+
+    def gradients(
+        self, fetched: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows used since the last call, here or as `fetched` from a device, and each one's gradient."""
+        used = [*fetched, *((rows, v.grad.numpy()) for rows, v in self._used if v.grad is not None)]
         self._used = []
         if len(self._slots) < self.size:
             self._slots = np.zeros(2 * self.size, np.int32)
         room = min(self.size, sum(rows.size for rows, _ in used))
         found, sums, count = np.empty(room, np.int32), np.empty((room, self.dim), np.float32), 0
         for rows, gradient in used:
-            count = _scatter(self._slots, rows, np.ascontiguousarray(gradient), found, sums, count)
+            flat = np.ascontiguousarray(gradient.reshape(-1, self.dim))
+            count = _scatter(self._slots, rows, flat, found, sums, count)
         self._slots[found[:count]] = 0
         return found[:count].copy(), sums[:count]
 

@@ -1,7 +1,8 @@
 """History encoders: each turns a request's actions into `width` numbers for every candidate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from torch import nn
 from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.gaze import Gaze
-from freshrank.models.inputs import Requests
+from freshrank.models.inputs import Actions, Candidates, Requests
+from freshrank.models.kept import Kept, Unsearched
+from freshrank.models.link import Link
 from freshrank.models.searches import (
     HammingSearch,
     Search,
@@ -21,6 +24,7 @@ from freshrank.models.searches import (
 )
 from freshrank.models.sim import HardSearch, SoftSearch
 from freshrank.models.sizes import Sizes
+from freshrank.models.transfer import Array, on_host
 
 _SHORTEST_CLASS = 32
 
@@ -29,21 +33,25 @@ _SHORTEST_CLASS = 32
 class Scene:
     """What an encoder may read."""
 
-    requests: Requests
-    candidate_rows: np.ndarray  # [requests, candidates]
+    requests: Requests  # these two stay on the host
+    slate: Candidates
     candidates: torch.Tensor  # [requests, candidates, dim]
     recent_items: torch.Tensor  # [requests, short, dim]
     recent_manners: torch.Tensor  # [requests, short, dim]: the action's type and age
-    present: np.ndarray  # [requests, short]
-    unmasked: np.ndarray  # [requests, short]: present, and outside TransAct's training mask
+    present: torch.Tensor  # [requests, short]
+    unmasked: torch.Tensor  # [requests, short]: present, and outside TransAct's training mask
     items: ItemEmbedding
-    manners: Callable[[np.ndarray, np.ndarray], torch.Tensor]  # action rows and ages → [..., dim]
-    candidate_tokens: np.ndarray  # [requests, candidates, tokens]
+    embed: Callable[[Actions], torch.Tensor]  # [...] → [..., dim]: item + type + age
+    prepared: Mapping["Encoder", Any]
+    link: Link
     gaze: Gaze | None = None
 
 
 class Encoder(nn.Module):
     width: int
+
+    def prepare(self, items: ItemEmbedding, requests: Requests, candidates: Candidates) -> Any:
+        """The host's share of the work. Its arrays travel with the batch, into `scene.prepared[self]`."""
 
 
 class ShortAttention(Encoder):
@@ -56,7 +64,7 @@ class ShortAttention(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         actions = scene.recent_items + scene.recent_manners
-        return self.attention.over_all(scene.candidates, actions, torch.from_numpy(scene.present), scene.gaze)
+        return self.attention.over_all(scene.candidates, actions, scene.present, scene.gaze)
 
 
 class SearchedAttention(Encoder):
@@ -69,14 +77,22 @@ class SearchedAttention(Encoder):
         self.width, self.search = sizes.dim, self.searches_by(sizes)
         self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
 
+    def prepare(self, items: ItemEmbedding, requests: Requests, candidates: Candidates) -> Kept | Unsearched:
+        span = self.search.span
+        history = requests.items[:, span]
+        if items.mirror and isinstance(self.search, HammingSearch) and history.size:
+            table = self.search.fingerprints(items).view(np.uint8)
+            keys, queries = table.take(history, axis=0), table.take(candidates.items, axis=0)
+            return Unsearched(keys, long_history(requests, span)[1], queries, requests.at(slice(None), span))
+        chosen = self.search.places(items, requests, candidates.items)
+        request, place = _renumber(chosen, history.shape[1])
+        return Kept(chosen, place, requests.at(request, place + span.start))
+
     def forward(self, scene: Scene) -> torch.Tensor:
-        requests, span = scene.requests, self.search.span
-        chosen = self.search.places(scene.items, requests, scene.candidate_rows)
-        request, place = _renumber(chosen, requests.items[:, span].shape[1])
-        at = request, place + span.start
-        actions = scene.items(requests.items[at]) + scene.manners(requests.actions[at], requests.ages[at])
-        gaze = scene.gaze.at(at[1][chosen]) if scene.gaze and len(place) else None
-        return self.attention.over_chosen(scene.candidates, actions, chosen, gaze)
+        kept = scene.prepared[self]
+        chosen, places, actions = kept.search(self.search.k) if isinstance(kept, Unsearched) else kept
+        gaze = scene.gaze[..., self.search.span].at(places, chosen) if scene.gaze and len(places) else None
+        return self.attention.over_chosen(scene.candidates, scene.embed(actions), chosen, gaze)
 
 
 class HammingAttention(SearchedAttention):
@@ -107,23 +123,25 @@ class FullAttention(Encoder):
         self.width, self.span = sizes.dim, long_span(sizes)
         self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
 
-    def forward(self, scene: Scene) -> torch.Tensor:
-        requests, attended = scene.requests, torch.zeros_like(scene.candidates)
-        history, lengths = long_history(requests, self.span)
-        # Requests of like length go together, so that one long history does not pad the whole batch.
+    def prepare(
+        self, items: ItemEmbedding, requests: Requests, candidates: Candidates
+    ) -> list[tuple[Array, Array, Actions]]:
+        """Requests of like length go together, so that one long history does not pad the whole batch."""
+        lengths, groups = long_history(requests, self.span)[1], list[tuple[Array, Array, Actions]]()
         classes = np.frexp(np.maximum(lengths, _SHORTEST_CLASS))[1] * (lengths > 0)
         for size_class in np.unique(classes[classes > 0]):
             which = np.flatnonzero(classes == size_class)
             present = np.arange(lengths[which].max()) < lengths[which, None]
-            at = which, slice(self.span.start, self.span.start + present.shape[1])
-            actions = scene.items(history[which, : present.shape[1]])
-            actions = actions + scene.manners(requests.actions[at], requests.ages[at])
-            group = torch.from_numpy(which)
+            places = slice(self.span.start, self.span.start + present.shape[1])
+            groups.append((which, present, requests.at(which, places)))
+        return groups
+
+    def forward(self, scene: Scene) -> torch.Tensor:
+        attended = torch.zeros_like(scene.candidates)
+        for which, present, actions in scene.prepared[self]:
+            group, gaze = torch.as_tensor(which), scene.gaze and scene.gaze[on_host(which), :, self.span]
             attended[group] = self.attention.over_many(
-                scene.candidates[group],
-                actions,
-                torch.from_numpy(present),
-                scene.gaze and scene.gaze[which, :, self.span],
+                scene.candidates[group], scene.embed(actions), torch.as_tensor(present), gaze
             )
         return attended
 

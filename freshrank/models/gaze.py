@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from freshrank.models.transfer import Array, on_host
+
 
 @dataclass(frozen=True)
 class Gaze:
@@ -21,13 +23,13 @@ class Gaze:
     def __getitem__(self, index: Any) -> "Gaze":
         return Gaze(self.totals, self.cells[index])
 
-    def at(self, places: np.ndarray) -> "Gaze":
-        """Each candidate's own `places` [requests, candidates, k]."""
-        return Gaze(self.totals, np.take_along_axis(self.cells, places, -1))
+    def at(self, places: Array, chosen: Array) -> "Gaze":
+        """Each candidate's `chosen` [requests, candidates, k] of the `places` [listed]."""
+        return Gaze(self.totals, np.take_along_axis(self.cells, on_host(places)[on_host(chosen)], -1))
 
     def add(self, weights: torch.Tensor) -> None:
         """[requests, candidates or 1, the window's first places], with 0 for padding."""
-        np.add.at(self.totals.reshape(-1), self.cells[..., : weights.shape[-1]], weights.cpu().numpy())
+        np.add.at(self.totals.reshape(-1), self.cells[..., : weights.shape[-1]], on_host(weights))
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:

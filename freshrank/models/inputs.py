@@ -1,11 +1,21 @@
 """What models take. Everything is request-major, and row 0 of any table is padding or unknown."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from freshrank.models.transfer import Array
+
 TIME_BUCKETS = 26
+
+
+class Actions(NamedTuple):
+    """What is embedded of some actions, in arrays of one shape."""
+
+    items: Array
+    types: Array
+    buckets: Array
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,9 @@ class Requests(_ByRequest):
         present = np.arange(count) < self.lengths[:, None]
         items, actions, ages = (_fit(a, count) * present for a in (self.items, self.actions, self.ages))
         return items, actions, time_buckets(ages) * present, present
+
+    def at(self, *index: Any) -> Actions:
+        return Actions(self.items[index], self.actions[index], time_buckets(self.ages[index]))
 
     def engaged_items(self, span: slice) -> np.ndarray:
         """The items of these places, with row 0 for every action that is no engagement."""

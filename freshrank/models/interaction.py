@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +12,11 @@ from torch.nn.functional import linear, pad
 
 from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
+from freshrank.models.link import Link
 from freshrank.models.network import Linear
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.sizes import Sizes
+from freshrank.models.transfer import Array
 
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS
 ID_FIELDS = ("item", "attributes", "user", "context")
@@ -22,12 +24,25 @@ _CROSS_RANK = 16
 Activation = Callable[[int], nn.Module]  # made from a layer's width
 
 
+class Sent(NamedTuple):
+    """The parts of `Candidates` and `Requests` that the device reads, and every action's row."""
+
+    items: Array
+    tokens: Array
+    numbers: Array
+    request_numbers: Array
+    users: Array
+    request_tokens: Array
+    action_rows: Array
+
+
 @dataclass(frozen=True)
 class Fields:
     """What an interaction network may read."""
 
-    requests: Requests
+    requests: Requests  # these two stay on the host
     candidates: Candidates
+    sent: Sent
     item: torch.Tensor  # [requests, candidates, dim]
     attributes: torch.Tensor  # [requests, candidates, dim]: the item's tokens
     user: torch.Tensor  # [requests, 1, dim]
@@ -35,18 +50,20 @@ class Fields:
     encoded: list[torch.Tensor]  # [requests, candidates, width] from each history encoder
     times: np.ndarray  # [requests]: no label may be read that was not known before this
     tables: tuple[Embedding, Embedding, Embedding]  # of items, users and tokens
+    link: Link
 
     def columns(self, run: slice) -> "Fields":
         """The same for a run of the candidates."""
         if run == slice(None):
             return self
-        all_ = self.candidates
-        some = replace(
-            all_, items=all_.items[:, run], tokens=all_.tokens[:, run], numbers=all_.numbers[:, run]
-        )
-        encoded = [part[:, run] for part in self.encoded]
+        sent, encoded = self.sent, [part[:, run] for part in self.encoded]
         return replace(
-            self, candidates=some, item=self.item[:, run], attributes=self.attributes[:, run], encoded=encoded
+            self,
+            candidates=replace(self.candidates, **_columns(self.candidates, run)),
+            sent=sent._replace(**_columns(sent, run)),
+            item=self.item[:, run],
+            attributes=self.attributes[:, run],
+            encoded=encoded,
         )
 
     def ids(self) -> torch.Tensor:
@@ -55,23 +72,25 @@ class Fields:
 
     def numbers(self) -> torch.Tensor:
         """[requests, candidates, NUMBERS]"""
-        own, shared = map(torch.from_numpy, (self.candidates.numbers, self.candidates.request_numbers))
+        own, shared = map(torch.as_tensor, (self.sent.numbers, self.sent.request_numbers))
         return torch.cat([own, shared[:, None].expand(-1, own.shape[1], -1)], -1)
 
     def own(self) -> torch.Tensor:
         """[requests, candidates, width]: the part of `flat` that differs between candidates."""
-        numbers = torch.from_numpy(self.candidates.numbers)
+        numbers = torch.as_tensor(self.sent.numbers)
         return torch.cat([self.item, self.item * self.user, self.attributes, numbers, *self.encoded], -1)
 
     def shared(self) -> torch.Tensor:
         """[requests, 1, width]: the rest of `flat`."""
-        return torch.cat(
-            [self.context, self.user, torch.from_numpy(self.candidates.request_numbers)[:, None]], -1
-        )
+        return torch.cat([self.context, self.user, torch.as_tensor(self.sent.request_numbers)[:, None]], -1)
 
     def flat(self) -> torch.Tensor:
         """[requests, candidates, flat_width]"""
         return torch.cat([self.own(), self.shared().expand(-1, self.item.shape[1], -1)], -1)
+
+
+def _columns(arrays: Candidates | Sent, run: slice) -> dict[str, Any]:
+    return {"items": arrays.items[:, run], "tokens": arrays.tokens[:, run], "numbers": arrays.numbers[:, run]}
 
 
 def flat_width(sizes: Sizes, encoded: int) -> int:

@@ -1,6 +1,7 @@
 """MIND: a history's actions are routed to a few interests, and each interest is a query for items."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,14 @@ from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.network import Linear, Network
 from freshrank.models.sizes import Sizes
+from freshrank.models.transfer import Array
 
 LIKENESSES = 5
 _ROUNDS = 3
 # Scores are cosines, because a fingerprint keeps only a vector's direction. This makes them logits.
 SHARPNESS = 10.0
 Capsules = tuple[torch.Tensor, torch.Tensor]  # [requests, interests, dim]; spare [requests, interests, 1]
-Vectors = Callable[[np.ndarray], torch.Tensor]
+Vectors = Callable[[Array], torch.Tensor]
 
 
 class Routing(nn.Module):
@@ -36,15 +38,18 @@ class Routing(nn.Module):
         starting = 0.5 * np.random.default_rng(0).standard_normal((self.most, self.length), np.float32)
         self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
 
-    def forward(self, requests: Requests, vectors: Vectors) -> Capsules:
-        items, actions, buckets, present = requests.latest(self.length)
+    def prepare(self, requests: Requests) -> tuple[np.ndarray, ...]:
+        wanted = np.clip(np.log2(np.maximum(requests.lengths, 1)).astype(int), 1, self.most)
+        return *requests.latest(self.length), np.arange(self.most) >= wanted[:, None]
+
+    def forward(self, prepared: tuple[Array, ...], vectors: Vectors) -> Capsules:
+        items, actions, buckets, present, unwanted = prepared
         behaviours = vectors(items)
         behaviours = behaviours + 0.3 * self.bilinear(behaviours)  # [requests, actions, dim]
         counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
-        counts = (counts * torch.from_numpy(present))[:, None]  # [requests, 1, actions]
+        counts = (counts * torch.as_tensor(present))[:, None]  # [requests, 1, actions]
 
-        wanted = np.clip(np.log2(np.maximum(requests.lengths, 1)).astype(int), 1, self.most)
-        spare = torch.from_numpy(np.arange(self.most) >= wanted[:, None])[..., None]
+        spare = torch.as_tensor(unwanted)[..., None]
         with torch.no_grad():
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
             for _ in range(_ROUNDS - 1):
@@ -63,9 +68,11 @@ class Averaging(nn.Module):
         super().__init__()
         self.span = slice(sizes.matcher_history)
 
-    def forward(self, requests: Requests, vectors: Vectors) -> Capsules:
-        items = requests.engaged_items(self.span)
-        counts = torch.from_numpy(np.count_nonzero(items, axis=1)).clamp(min=1)[:, None, None]
+    def prepare(self, requests: Requests) -> np.ndarray:
+        return requests.engaged_items(self.span)
+
+    def forward(self, items: Array, vectors: Vectors) -> Capsules:
+        counts = torch.as_tensor(items).count_nonzero(1).clamp(min=1)[:, None, None]
         return vectors(items).sum(1, keepdim=True) / counts, torch.zeros_like(counts, dtype=torch.bool)
 
 
@@ -84,21 +91,27 @@ class Mind(Network):
 
     def forward(self, requests: Requests) -> torch.Tensor:
         """Unit interests [requests, interests, dim]. Spare places repeat the first."""
-        capsules, spare = self.history(requests, self.vectors)
-        profile = self.tokens.bag(requests.tokens)[:, None].expand_as(capsules)
+        sent = self.link.send(self.history.prepare(requests), requests.tokens)
+        return self.link.fetch(self._interests(*sent))[0]
+
+    def _interests(self, prepared: Any, tokens: Array) -> torch.Tensor:
+        capsules, spare = self.history(prepared, self.vectors)
+        profile = self.tokens.bag(tokens)[:, None].expand_as(capsules)
         interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
         return normalize(torch.where(spare, interests[:, :1], interests), dim=-1, eps=1e-3)
 
-    def vectors(self, items: np.ndarray) -> torch.Tensor:
+    def vectors(self, items: Array) -> torch.Tensor:
         return normalize(self.items(items), dim=-1, eps=1e-3)
 
     def affinity(self, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         """[requests, candidates]: each candidate's cosine with its nearest interest."""
-        return (interests @ self.vectors(items).transpose(1, 2)).amax(1)
+        interests, items = self.link.send(interests, items)
+        return self.link.fetch((interests @ self.vectors(items).transpose(1, 2)).amax(1))[0]
 
     def likeness(self, requests: Requests, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         """[requests, candidates, LIKENESSES]: cosines with the interests and with the latest actions."""
-        history = self.vectors(requests.latest(self.length)[0])
+        interests, items, latest = self.link.send(interests, items, requests.latest(self.length)[0])
+        history = self.vectors(latest)
         cosines = torch.cat([interests, history], 1) @ self.vectors(items).transpose(1, 2)
         to_interests, to_history = cosines[:, : self.most], cosines[:, self.most :]
         found = (
@@ -108,18 +121,23 @@ class Mind(Network):
             to_history.mean(1),
             to_history.amax(1),
         )
-        return torch.stack(found, -1)
+        return self.link.fetch(torch.stack(found, -1))[0]
 
     def loss(
-        self, interests: torch.Tensor, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray
-    ) -> torch.Tensor:
-        """Each request's sampled-softmax loss against shared `negatives`.
+        self, requests: Requests, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray
+    ) -> tuple[torch.Tensor, ...]:
+        """The interests, and each request's sampled-softmax loss against shared `negatives`.
 
         `offsets` [requests, 1 + negatives] is added to the logits: −log Q, or −∞ to leave one out.
         """
+        *sent, targets, negatives, offsets = self.link.send(
+            self.history.prepare(requests), requests.tokens, targets, negatives, offsets
+        )
+        interests = self._interests(*sent)
         of_targets = self._attended(interests, interests @ self.vectors(targets[:, None]).mT)
         cosines = torch.cat([of_targets, self._attended(interests, interests @ self.vectors(negatives).T)], 1)
-        return -(SHARPNESS * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
+        losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]
+        return self.link.fetch(interests.detach(), losses)
 
     def _attended(self, interests: torch.Tensor, cosines: torch.Tensor) -> torch.Tensor:
         """Label-aware attention: [requests, interests, items] → [requests, items].

@@ -6,6 +6,7 @@ from numba import njit
 from torch import nn
 
 from freshrank.models.embedding import Embedding
+from freshrank.models.link import DeviceLink, Link
 from freshrank.state.table import Section, Values
 
 
@@ -16,6 +17,7 @@ class Network(nn.Module):
     """
 
     embeddings: dict[str, Embedding]
+    link = Link()
 
     def seal(self, random: np.random.Generator) -> None:
         """Draw the starting weights, and move them into one array for the optimizer and for deltas."""
@@ -46,13 +48,20 @@ class Network(nn.Module):
                 parameter.data = torch.from_numpy(weights)
                 parameter.grad = torch.from_numpy(self._gradient[place].reshape(parameter.shape))
 
+    def place(self, device: torch.device) -> None:
+        """Compute there from now on. Callers still give numpy arrays, and get tensors on the CPU."""
+        if device != self.link.device:
+            assert not isinstance(self.link, DeviceLink), "a network leaves the CPU only once"
+            self.link = DeviceLink(self, self.dense["weights"], self._gradient, self.embeddings, device)
+
     def sections(self) -> dict[str, Section]:
         return {"dense": self.dense, **self._declared}
 
     def learn(self, loss: torch.Tensor, rate: float) -> bool:
         """One step down `loss`. If it or any gradient is not finite, nothing changes and this is False."""
         loss.backward()
-        sparse = [(embedding, *embedding.gradients()) for embedding in self.embeddings.values()]
+        fetched = self.link.fetch_gradients()
+        sparse = [(table, *table.gradients(fetched.get(name, ()))) for name, table in self.embeddings.items()]
         norms = [np.vdot(self._gradient, self._gradient), *(np.vdot(sums, sums) for _, _, sums in sparse)]
         finite = bool(np.isfinite(np.array([loss.item(), *norms])).all())
         if finite:

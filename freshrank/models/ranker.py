@@ -11,10 +11,10 @@ from torch import nn
 
 from freshrank.models.batching import joined, of_like_size
 from freshrank.models.embedding import Embedding, ItemEmbedding
-from freshrank.models.encoders import Scene
+from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze, normalised
-from freshrank.models.inputs import TIME_BUCKETS, Candidates, Requests, time_buckets
-from freshrank.models.interaction import Fields
+from freshrank.models.inputs import TIME_BUCKETS, Actions, Candidates, Requests, time_buckets
+from freshrank.models.interaction import Fields, Sent
 from freshrank.models.network import Network
 from freshrank.models.pool import Pool
 from freshrank.models.rat import Rat
@@ -77,13 +77,14 @@ class Ranker(Network):
         times: np.ndarray | None = None,
     ) -> Fields:
         """Embed the inputs and encode the history."""
-        scene, user = self._scene(requests, candidates, blind), self.users(requests.users)[:, None]
-        attributes, context = self.tokens.bag(candidates.tokens), self.tokens.bag(requests.tokens)[:, None]
+        scene, sent = self._scene(requests, candidates, blind)
+        own, user = scene.candidates, self.users(sent.users)[:, None]
+        attributes, context = self.tokens.bag(sent.tokens), self.tokens.bag(sent.request_tokens)[:, None]
         encoded = [encoder(scene) for encoder in self.encoders]
         times = np.full(len(requests.users), np.inf) if times is None else times
         tables = self.items, self.users, self.tokens
         return Fields(
-            requests, candidates, scene.candidates, attributes, user, context, encoded, times, tables
+            requests, candidates, sent, own, attributes, user, context, encoded, times, tables, self.link
         )
 
     def forward(
@@ -103,24 +104,26 @@ class Ranker(Network):
             lambda run: torch.cat(self.interaction(fields.columns(run)), -1),
             candidates.items.shape[1],
             _NUMBERS_EACH * len(requests.users),
+            self.link.device,
         )
         hidden, logits = mixed.split([mixed.shape[-1] - 2, 2], -1)
         engaged, pick = logits.unbind(-1)
-        biases = self.item_biases(candidates.items) + self.token_biases.bag(candidates.tokens)
-        engaged = engaged + (biases + self.token_biases.bag(requests.tokens)[:, None])[..., 0]
+        sent = fields.sent
+        biases = self.item_biases(sent.items) + self.token_biases.bag(sent.tokens)
+        engaged = engaged + (biases + self.token_biases.bag(sent.request_tokens)[:, None])[..., 0]
         if not with_actions:
-            return Logits(engaged, pick, hidden[..., :0])
+            return Logits(*self.link.fetch(engaged, pick, hidden[..., :0]))
         # Rare actions lean on the engagement logit, and start rare.
         basis = torch.cat(
             [hidden, 2 * fields.item, engaged[..., None].detach(), torch.full_like(hidden[..., :1], 2.0)], -1
         )
-        heads = self.action_heads(np.arange(self.action_heads.size))
-        return Logits(engaged, pick, basis @ heads.T - 3.0)
+        heads = self.action_heads(sent.action_rows)
+        return Logits(*self.link.fetch(engaged, pick, basis @ heads.T - 3.0))
 
     @property
     def batching_pays(self) -> bool:
         """Whether requests that are waiting should go through `together`."""
-        return False
+        return self.link.device.type != "cpu"
 
     def together(
         self, pairs: Sequence[tuple[Requests, Candidates]], with_actions: bool = True
@@ -142,7 +145,7 @@ class Ranker(Network):
 
         Heads and layers are averaged, and every encoder that looked at anything counts alike.
         """
-        scene, actions = self._scene(requests, candidates, None), requests.items.shape[1]
+        scene, actions = self._scene(requests, candidates, None)[0], requests.items.shape[1]
         total = np.zeros((*candidates.items.shape, max(actions, self.short)), np.float32)
         for encoder in self.encoders:
             gaze = Gaze.blank(*total.shape)
@@ -150,15 +153,30 @@ class Ranker(Network):
             total += normalised(gaze.totals)
         return normalised(total[..., :actions])
 
-    def _scene(self, requests: Requests, candidates: Candidates, blind: np.ndarray | None) -> Scene:
+    def _scene(
+        self, requests: Requests, candidates: Candidates, blind: np.ndarray | None
+    ) -> tuple[Scene, Sent]:
+        """Do the host's share of the work, and send all that the device will read."""
         items, actions, buckets, present = requests.latest(self.short)
         unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
-        own = self.items(candidates.items)
-        recent = self.items(items), self._bucketed_manners(actions, buckets), present, unmasked
-        return Scene(requests, candidates.items, own, *recent, self.items, self._manners, candidates.tokens)
+        encoders = [encoder for encoder in self.encoders if isinstance(encoder, Encoder)]
+        of_candidates = candidates.items, candidates.tokens, candidates.numbers, candidates.request_numbers
+        sent, latest, masks, prepared = self.link.send(
+            Sent(*of_candidates, requests.users, requests.tokens, np.arange(self.action_heads.size)),
+            Actions(items, actions, buckets),
+            (present, unmasked),
+            [encoder.prepare(self.items, requests, candidates) for encoder in encoders],
+        )
+        own, recent = self.items(sent.items), (self.items(latest.items), self._manners(latest))
+        masks = torch.as_tensor(masks[0]), torch.as_tensor(masks[1])
+        by_encoder = dict(zip(encoders, prepared, strict=True))
+        return Scene(
+            requests, candidates, own, *recent, *masks, self.items, self._embed, by_encoder, self.link
+        ), sent
 
-    def _manners(self, actions: np.ndarray, ages: np.ndarray) -> torch.Tensor:
-        return self._bucketed_manners(actions, time_buckets(ages))
+    def _embed(self, actions: Actions) -> torch.Tensor:
+        return self.items(actions.items) + self._manners(actions)
 
-    def _bucketed_manners(self, actions: np.ndarray, buckets: np.ndarray) -> torch.Tensor:
-        return self.actions(actions) + self.ages(buckets) if self.timed else self.actions(actions)
+    def _manners(self, actions: Actions) -> torch.Tensor:
+        types = self.actions(actions.types)
+        return types + self.ages(actions.buckets) if self.timed else types

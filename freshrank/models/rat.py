@@ -10,7 +10,10 @@ from freshrank.models.pool import UNKNOWN, Pool
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
 from freshrank.models.stack import Stack
+from freshrank.models.transfer import Array
 from freshrank.models.transformer import FeedForward, SelfAttention
+
+_STORED = "item", "attributes", "user", "context", "numbers", "label"
 
 
 class Block(nn.Module):
@@ -44,9 +47,14 @@ class Rat(Interaction):
     def forward(self, fields: Fields) -> Mixed:
         found = self.pool.search(fields.requests, fields.candidates, fields.times, self.k)
         rows, places = np.unique(found, return_inverse=True)  # so that each is embedded once
-        neighbours, chosen = self._pooled(fields, rows), torch.from_numpy(places.reshape(found.shape))
-        own = self._examples(np.full(found.shape[:2], UNKNOWN), fields.ids(), fields.numbers())
-        barred = nn.functional.pad(torch.from_numpy(found == 0) * -1e9, (1, 0))
+        stored = [self.pool[name][rows] for name in _STORED]
+        # A second copy to a device, for each run of candidates.
+        stored, unknown, *found_here = fields.link.send(
+            stored, np.full(found.shape[:2], UNKNOWN), places.reshape(found.shape), found == 0
+        )
+        neighbours, (chosen, missing) = self._pooled(fields, *stored), map(torch.as_tensor, found_here)
+        own = self._examples(unknown, fields.ids(), fields.numbers())
+        barred = nn.functional.pad(missing * -1e9, (1, 0))
 
         def encode(run: slice) -> torch.Tensor:
             others = neighbours.index_select(0, chosen[:, run].flatten()).unflatten(0, chosen[:, run].shape)
@@ -56,21 +64,15 @@ class Rat(Interaction):
                 x = block(x, barred[:, run], slice(1 if block is self.blocks[-1] else None))
             return x[:, :, 0, 0]
 
-        label = in_runs(encode, found.shape[1], (1 + self.k) * own[:, 0].numel())
+        label = in_runs(encode, found.shape[1], (1 + self.k) * own[:, 0].numel(), own.device)
         return self.tower(torch.cat([fields.flat(), 0.25 * label], -1))
 
-    def _pooled(self, fields: Fields, rows: np.ndarray) -> torch.Tensor:
-        pool, (items, users, tokens) = self.pool, fields.tables
-        ids = [
-            items(pool["item"][rows]),
-            tokens.bag(pool["attributes"][rows]),
-            users(pool["user"][rows]),
-            tokens.bag(pool["context"][rows]),
-        ]
-        numbers = torch.from_numpy(pool["numbers"][rows]).float()
-        return self._examples(pool["label"][rows], torch.stack(ids, 1), numbers)
+    def _pooled(self, fields: Fields, *stored: Array) -> torch.Tensor:
+        (item, attributes, user, context, numbers, label), (items, users, tokens) = stored, fields.tables
+        ids = [items(item), tokens.bag(attributes), users(user), tokens.bag(context)]
+        return self._examples(label, torch.stack(ids, 1), torch.as_tensor(numbers).float())
 
-    def _examples(self, labels: np.ndarray, ids: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+    def _examples(self, labels: Array, ids: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
         """[..., 1 + fields, dim]"""
-        label = self.labels(nn.functional.one_hot(torch.from_numpy(labels).long(), 3).float())
+        label = self.labels(nn.functional.one_hot(torch.as_tensor(labels).long(), 3).float())
         return torch.cat([label[..., None, :], self.stack(ids, numbers)], -2)

@@ -62,11 +62,9 @@ class Search(nn.Module):
 
 class HammingSearch(Search):
     def places(self, items: ItemEmbedding, requests: Requests, candidates: np.ndarray) -> np.ndarray:
-        return hamming_top_k(
-            self._fingerprints(items), *long_history(requests, self.span), candidates, self.k
-        )
+        return hamming_top_k(self.fingerprints(items), *long_history(requests, self.span), candidates, self.k)
 
-    def _fingerprints(self, items: ItemEmbedding) -> np.ndarray:
+    def fingerprints(self, items: ItemEmbedding) -> np.ndarray:
         return items.fingerprints()
 
 
@@ -127,7 +125,7 @@ class StaleHammingSearch(IndexedSearch, HammingSearch):
 
     lists_actions = False
 
-    def _fingerprints(self, items: ItemEmbedding) -> np.ndarray:
+    def fingerprints(self, items: ItemEmbedding) -> np.ndarray:
         return self._frozen("key") if self.index.built else self._live_keys(items)
 
     def _key(self, sizes: Sizes) -> tuple:

@@ -90,7 +90,7 @@ class TransAct(Encoder):
         )
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        dim, present = scene.candidates.shape[-1], torch.from_numpy(scene.unmasked)
+        dim, present = scene.candidates.shape[-1], scene.unmasked
         actions = torch.cat([scene.recent_items, scene.recent_manners], -1)
         if self.appends:
             candidates = pad(scene.candidates, (0, dim))
@@ -101,7 +101,7 @@ class TransAct(Encoder):
             gaze = scene.gaze and scene.gaze[:, run]
             return self._compress(*self.transformer(actions, candidates[:, run], present, gaze))
 
-        return in_runs(encode, candidates.shape[1], actions.numel())
+        return in_runs(encode, candidates.shape[1], actions.numel(), actions.device)
 
     def _compress(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
         present = present[:, None, :, None]

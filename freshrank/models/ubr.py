@@ -6,11 +6,13 @@ from numba import njit
 
 from freshrank.models.attention import TargetAttention
 from freshrank.models.bm25 import add_scores, invert, item_values, take_best
-from freshrank.models.embedding import Embedding
+from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.encoders import Encoder, Scene
+from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.network import Linear
 from freshrank.models.searches import long_history, long_span
 from freshrank.models.sizes import Sizes
+from freshrank.models.transfer import on_host
 from freshrank.state.table import Table
 
 
@@ -29,10 +31,13 @@ class Bm25Attention(Encoder):
         """The catalog describes the actions' items. It is only read, so it is no section of this model."""
         self._tokens = lambda items: catalog["tokens"].take(items, axis=0, mode="clip")
 
+    def prepare(self, items: ItemEmbedding, requests: Requests, candidates: Candidates) -> np.ndarray:
+        return candidates.tokens
+
     def choice(self, scene: Scene) -> torch.Tensor:
         """[requests, candidates, 1 + tokens] in (0, 1): how much the id and each token count in the query."""
         own = scene.candidates[:, :, None]
-        fields = torch.cat([own, self.fields(scene.candidate_tokens)], 2)
+        fields = torch.cat([own, self.fields(scene.prepared[self])], 2)
         return self.narrow(self.widen(torch.cat([fields, own.expand_as(fields)], -1)).relu())[
             ..., 0
         ].sigmoid()
@@ -44,17 +49,20 @@ class Bm25Attention(Encoder):
             return torch.zeros_like(scene.candidates)
         items = history[np.arange(history.shape[1]) < lengths[:, None]]  # request after request
         documents, starts = item_values(items, self._tokens(items)), np.r_[0, lengths.cumsum()]
-        queries = item_values(scene.candidate_rows, scene.candidate_tokens)
-        found, gains = _search(documents, starts, queries, choice.detach().numpy(), self.k)
+        queries = item_values(scene.slate.items, scene.slate.tokens)
+        found, gains = _search(documents, starts, queries, on_host(choice), self.k)
 
         used, places = np.unique(found.clip(0), return_inverse=True)  # so that each is embedded once
         request = np.searchsorted(starts, used, "right") - 1
         at = request, used - starts[request] + self.span.start
-        actions = scene.items(requests.items[at]) + scene.manners(requests.actions[at], requests.ages[at])
         chosen = np.where(found >= 0, places.reshape(found.shape), -1)
-        scores = (torch.from_numpy(gains) * choice[:, :, None]).sum(-1)
-        gaze = scene.gaze and scene.gaze.at(at[1][chosen])
-        return self.attention.over_scored(scene.candidates, actions, torch.from_numpy(chosen), scores, gaze)
+        gaze = scene.gaze and scene.gaze.at(at[1], chosen)
+        # A second copy to a device, since the search had to wait for the query.
+        actions, kept, gains = scene.link.send(requests.at(*at), chosen, gains)
+        scores = (torch.as_tensor(gains) * choice[:, :, None]).sum(-1)
+        return self.attention.over_scored(
+            scene.candidates, scene.embed(actions), torch.as_tensor(kept), scores, gaze
+        )
 
 
 @njit(cache=True, nogil=True)

@@ -17,6 +17,7 @@ from freshrank.state.catalog import Catalog
 ROWS = {"items": 41, "users": 5, "tokens": 9, "actions": 4}
 SHORT, LONG, TOP_K = 6, 20, 4
 SMALL = {"short_history": SHORT, "long_history": LONG, "top_k": TOP_K, "matcher_history": SHORT}
+BUILT_ON = torch.device("cpu")  # conftest.py sets it
 
 
 def build(kind, seed=0, **sizes):
@@ -27,6 +28,7 @@ def build(kind, seed=0, **sizes):
             embedding.start(np.arange(1, ROWS[embedding.space]), random)
     if isinstance(network, Ranker):
         furnish(network)
+    network.place(BUILT_ON)
     return network
 
 

@@ -56,6 +56,19 @@ def test_attention_over_all_equals_choosing_all(seed, length):
     )
 
 
+@given(seeds, st.integers(1, 6))
+def test_attention_in_tensor_operations_equals_the_kernels(seed, k):
+    random = np.random.default_rng(seed)
+    attention, inputs = (
+        randomised(TargetAttention(8, 2), random),
+        [normal(random, 1, 4, 8), normal(random, 7, 8)],
+    )
+    chosen = random.integers(0, 7, (1, 4, k), np.int32)
+    chosen[0, np.arange(k) >= np.r_[0, k, random.integers(0, k + 1, 2)][:, None]] = -1
+    tensors, kernels = (attention.over_chosen(*inputs, one) for one in (torch.from_numpy(chosen), chosen))
+    assert_same_values_and_gradients(tensors, kernels, [*inputs, *attention.parameters()], random)
+
+
 @given(seeds, st.integers(1, 7))
 def test_the_factored_layer_equals_a_layer_over_each_candidates_tokens(seed, length):
     random = np.random.default_rng(seed)

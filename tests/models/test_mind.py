@@ -5,6 +5,7 @@ import torch
 from freshrank.models.mind import Mind
 from tests.models.support import ROWS, SHORT, build, copy_of, requests, stirred, unpadded, with_other_item
 
+ON_EITHER_DEVICE = True
 CATALOG = np.arange(1, ROWS["items"], dtype=np.int32)
 
 
@@ -20,7 +21,7 @@ def interests(mind, batch):
 
 def train(mind, batch, targets):
     offsets = np.where(np.c_[np.zeros(len(targets)), targets[:, None] == CATALOG], -1e4, 0).astype(np.float32)
-    return mind.learn(mind.loss(mind(batch), targets, CATALOG, offsets).sum(), 0.002)
+    return mind.learn(mind.loss(batch, targets, CATALOG, offsets)[1].sum(), 0.002)
 
 
 def test_padding_and_other_requests_change_nothing(matcher):

@@ -28,6 +28,7 @@ from tests.models.support import (
     with_other_item,
 )
 
+ON_EITHER_DEVICE = True
 every_ranker = pytest.mark.parametrize("name", RANKERS)
 with_history = pytest.mark.parametrize("name", [name for name in RANKERS if RANKERS[name].encoders])
 
@@ -160,7 +161,7 @@ def test_a_history_is_gathered_once_however_many_candidates_there_are(name, monk
 
     def counting(embedding, rows):
         if embedding is ranker.items:
-            gathered.append(rows.size)
+            gathered.append(np.prod(rows.shape))
         return bag(embedding, rows)
 
     monkeypatch.setattr(Embedding, "bag", counting)
