@@ -15,6 +15,12 @@ x-environment: &environment
   FRESHRANK_RANKER: # these two come from the shell, if it has them
   FRESHRANK_REBUILD_EVERY:
 
+# /metrics, for other containers on this network that have the API key.
+x-exporting: &exporting
+  <<: *environment
+  FRESHRANK_HOST: 0.0.0.0
+  FRESHRANK_METRICS_PORT: 9100
+
 x-freshrank: &freshrank
   build: .
   init: true
@@ -62,9 +68,11 @@ services:
     restart: unless-stopped
     command: [learner, --alive-file, /data/alive]
     stop_grace_period: 2m # it checkpoints before it exits
+    environment: *exporting
     volumes:
       - learner:/data
       - snapshots:/snapshots
+      - keys:/keys
     healthcheck:
       <<: *health
       test: [CMD-SHELL, "find /data/alive -mmin -2 | grep -q ."]
@@ -73,7 +81,7 @@ services:
     <<: *freshrank
     restart: unless-stopped
     command: [worker]
-    stop_grace_period: 30s
+    stop_grace_period: 2m # it saves the histories before it exits
     environment:
       <<: *environment
       FRESHRANK_HOST: 0.0.0.0
@@ -82,7 +90,7 @@ services:
       - 127.0.0.1:${HTTP_PORT:-8000}:8000
     volumes:
       - worker:/data
-      - snapshots:/snapshots:ro
+      - snapshots:/snapshots # it writes those of the histories
       - keys:/keys
     healthcheck:
       <<: *health
@@ -97,6 +105,7 @@ services:
     <<: *freshrank
     restart: unless-stopped
     command: [queries, --alive-file, /data/alive]
+    environment: *exporting
     volumes:
       - keys:/keys
     healthcheck:

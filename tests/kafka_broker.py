@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 POM = Path(__file__).with_name("kafka_pom.xml")
@@ -31,8 +31,8 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
-advertised.listeners=PLAINTEXT://127.0.0.1:{port}
+listeners={listeners},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners={listeners}
 log.dirs={data}
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -44,6 +44,13 @@ group.min.session.timeout.ms=1000
 log.cleaner.dedupe.buffer.size=8388608
 # A topic that the product forgot to create must fail a test, not appear with default settings.
 auto.create.topics.enable=false
+"""
+
+SCRAM = """\
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
 """
 
 LOGGING = """\
@@ -94,34 +101,66 @@ def fetch():
     return jars
 
 
+class Broker:
+    """An empty one-node cluster at `address`. Its data outlasts `stop`, until the `with` block ends.
+
+    With `scram`, a user and a password, it also listens at `scram_address`, for that user alone.
+    """
+
+    def __init__(self, scram=None, started=True):
+        self._scram, self._started, self._process = scram, started, None
+
+    def __enter__(self):
+        with ExitStack() as opened:
+            self._prepare(Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="freshrank-kafka-"))))
+            opened.callback(self.stop)
+            if self._started:
+                self.start()
+            self._closer = opened.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._closer.close()
+
+    def start(self):
+        with self._log.open("w") as output:
+            command = [*self._java, "kafka.Kafka", self._server]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        _wait_until_started(self._process, self._log)
+
+    def stop(self):
+        """As a crash would: an orderly shutdown would only cost seconds."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _prepare(self, folder):
+        self._server, self._log, logging = (
+            folder / "server.properties",
+            folder / "log",
+            folder / "log4j2.properties",
+        )
+        port, scram_port, controller = _free_ports(3)
+        self.address, self.scram_address = f"127.0.0.1:{port}", f"127.0.0.1:{scram_port}"
+        listeners, more, users = f"PLAINTEXT://{self.address}", "", []
+        if self._scram:
+            listeners, more = f"{listeners},SASL_PLAINTEXT://{self.scram_address}", SCRAM
+            users = ["--add-scram", "SCRAM-SHA-512=[name={},password={}]".format(*self._scram)]
+        data = (folder / "data").as_posix()
+        self._server.write_text(SERVER.format(listeners=listeners, controller=controller, data=data) + more)
+        logging.write_text(LOGGING)
+        properties = [f"-Dlog4j2.configurationFile={logging}", f"-Djava.io.tmpdir={folder}"]
+        self._java = [*JAVA, *properties, "-cp", fetch() / "*"]
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        arguments = ["format", f"--cluster-id={cluster}", "-c", self._server, *users]
+        _run([*self._java, "kafka.tools.StorageTool", *arguments])
+
+
 @contextmanager
 def broker():
     """Runs an empty one-node cluster and yields its `127.0.0.1:PORT`."""
-    jars = fetch()
-    with tempfile.TemporaryDirectory(prefix="freshrank-kafka-") as name:
-        folder = Path(name)
-        server, logging, log = folder / "server.properties", folder / "log4j2.properties", folder / "log"
-        port, controller = _free_ports()
-        server.write_text(SERVER.format(port=port, controller=controller, data=(folder / "data").as_posix()))
-        logging.write_text(LOGGING)
-        java = [
-            *JAVA,
-            f"-Dlog4j2.configurationFile={logging}",
-            f"-Djava.io.tmpdir={folder}",
-            "-cp",
-            jars / "*",
-        ]
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        _run([*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", server])
-        with log.open("w") as output:
-            process = subprocess.Popen([*java, "kafka.Kafka", server], stdout=output, stderr=output)
-        try:
-            _wait_until_started(process, log)
-            yield f"127.0.0.1:{port}"
-        finally:
-            # The data is thrown away, so an orderly shutdown would only cost seconds.
-            process.kill()
-            process.wait()
+    with Broker() as running:
+        yield running.address
 
 
 def _run(command):
@@ -130,9 +169,10 @@ def _run(command):
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-4000:]}")
 
 
-def _free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return one.getsockname()[1], other.getsockname()[1]
+def _free_ports(count):
+    with ExitStack() as opened:
+        servers = [opened.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
 
 
 def _wait_until_started(process, log):

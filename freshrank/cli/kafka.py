@@ -79,7 +79,7 @@ def replay(
         print_facts({name.capitalize(): value for name, value in result.items()})
 
 
-@with_settings("brokers", "topic_prefix", "data_dir", "snapshots")
+@with_settings("brokers", "topic_prefix", "data_dir", "snapshots", "metrics_port")
 def learner(
     settings: Settings,
     until_idle: Annotated[
@@ -89,19 +89,23 @@ def learner(
     as_json: AsJson = False,
 ) -> None:
     """Learn from the events in Kafka, and publish the model's changes to the workers."""
+    from freshrank.serving.http.exporter import exporting
     from freshrank.stream.kafka.cluster import Cluster
 
-    cluster, stop, report = Cluster(settings), threading.Event(), _Reporter()
+    ticked: dict[str, Any] = {}
+    cluster, stop, report = Cluster(settings, wait=True), threading.Event(), _Reporter()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
 
     def on_tick(status: dict[str, Any]) -> None:
+        nonlocal ticked
+        ticked = status
         _touch(alive_file)
         report(f"{status['events']:,} events learned, {status['lag']:,} waiting, AUC {shown(status['auc'])}")
 
     from freshrank.stream.kafka.learning import Learning
 
-    with closing(Learning(settings.data_dir, cluster, stop)) as learning:
+    with closing(Learning(settings.data_dir, cluster, stop)) as learning, exporting(settings, lambda: ticked):
         note(f"Learning from {cluster.events}; the first time, this compiles kernels for about a minute")
         learning.run(until_idle, on_tick)
         status = learning.status()
@@ -132,15 +136,14 @@ def worker(
     from freshrank.stream.kafka.cluster import Cluster
 
     with bind_port(settings) as listener:
-        cluster, url = Cluster(settings), advertise or _own_url(listener)
+        cluster, url = Cluster(settings, wait=True), advertise or _own_url(listener)
         from freshrank.stream.kafka.service import KafkaWorker
 
-        warm_up(settings.shape())
-        with closing(KafkaWorker(settings.data_dir, cluster, url)) as service:
+        with closing(KafkaWorker(settings.data_dir, cluster, url, warm_up)) as service:
             serve(service, settings, listener, service.run)
 
 
-@with_settings("brokers", "topic_prefix", "api_key_file", hide_rest=True)
+@with_settings("brokers", "topic_prefix", "api_key_file", "metrics_port", hide_rest=True)
 def queries(
     settings: Settings,
     url: Annotated[
@@ -151,13 +154,16 @@ def queries(
 ) -> None:
     """Answer the queries in Kafka, through the workers."""
     from freshrank.serving.http.access import api_key
+    from freshrank.serving.http.exporter import exporting
     from freshrank.stream.kafka.cluster import Cluster
     from freshrank.stream.kafka.relay import Relay
 
-    cluster = Cluster(settings)
+    cluster = Cluster(settings, wait=True)
     from freshrank.stream.kafka.agents import run_agents
 
-    run_agents(cluster, Relay(cluster, api_key(settings, create=True), url), lambda: _touch(alive_file))
+    relay = Relay(cluster, api_key(settings, create=True), url)
+    with exporting(settings, relay.status):
+        run_agents(cluster, relay, lambda: _touch(alive_file))
 
 
 class _Reporter:

@@ -14,6 +14,7 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from freshrank.events import Event, Unavailable
+from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.learning import Learning
 from freshrank.stream.kafka.messages import letter_of
 from freshrank.stream.kafka.reader import Reader
@@ -70,22 +71,45 @@ def read_all(cluster, topic):
 
 def learn(cluster, folder):
     """Starts a learner, lets it catch up and stops it; returns its status."""
-    with closing(Learning(folder, cluster, threading.Event())) as learning:
-        learning.run(until_idle=True)
-        return learning.status()
+    with closing(Learning(folder, cluster, threading.Event())) as learner:
+        learner.run(until_idle=True)
+        return learner.status()
+
+
+def changed(cluster, **settings):
+    """The same topics with other settings."""
+    return Cluster(cluster.settings.model_copy(update=settings))
+
+
+def forget(cluster):
+    """Kafka drops all that is in `events`."""
+    cluster.delete_before(cluster.ends(cluster.places(cluster.events)))
+
+
+@contextmanager
+def learning(cluster, folder, on_tick=None):
+    """A learner in a thread; yields the future of its run."""
+    stop = threading.Event()
+    with closing(Learning(folder, cluster, stop)) as learner, ThreadPoolExecutor(1) as thread:
+        running = thread.submit(learner.run, on_tick=on_tick)
+        try:
+            yield running
+        finally:
+            stop.set()
+            running.result()
 
 
 @contextmanager
 def working(cluster, folder, url="http://127.0.0.1:1"):
-    """A worker without its HTTP server. Nothing calls its URL."""
+    """A worker without its HTTP server. Nothing calls its URL. `running` is the future of its run."""
     stop = threading.Event()
     with closing(KafkaWorker(folder, cluster, url)) as worker, ThreadPoolExecutor(1) as thread:
-        running = thread.submit(worker.run, stop)
+        worker.running = thread.submit(worker.run, stop)
         try:
             yield worker
         finally:
             stop.set()
-            running.result()
+            worker.running.result()
 
 
 def free_port():

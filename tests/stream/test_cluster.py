@@ -13,7 +13,7 @@ from freshrank.config import load_settings
 from freshrank.events import Event, FreshrankError, Unavailable
 from freshrank.serving.answers import Question
 from freshrank.stream.kafka.asking import ask
-from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.cluster import TRIMMED_MS, Cluster
 from freshrank.stream.kafka.reader import Reader
 from tests.stream.rigs import freshrank, send
 
@@ -24,9 +24,9 @@ def test_processes_that_start_together_agree_on_the_topics(brokers):
     with ThreadPoolExecutor() as threads:
         first, *others = threads.map(Cluster, asked)
     assert all(other.identity() == first.identity() for other in others)
-    for topic in first.events, first.items:
-        (future,) = first.admin.describe_configs([ConfigResource("topic", topic)]).values()
-        assert future.result()["retention.ms"].value == "-1"
+    assert first.retention() == TRIMMED_MS / 1000
+    (future,) = first.admin.describe_configs([ConfigResource("topic", first.items)]).values()
+    assert future.result()["retention.ms"].value == "-1"
 
 
 def test_users_are_placed_as_javas_partitioner_places_them(cluster):
@@ -48,8 +48,8 @@ def test_a_partition_that_comes_back_is_not_caught_up_until_it_is_read(cluster):
             reader.remove([place])
 
 
-def test_an_unreachable_broker_gets_one_line_without_the_password(tmp_path):
-    commands = [["replay", "log.csv"], ["learner"], ["worker", "--port", 0], ["queries"], ["recommend", "u"]]
+def test_a_command_that_finds_no_broker_fails_in_one_line_without_the_password(tmp_path):
+    commands = [["replay", "log.csv"], ["recommend", "u"]]
     secure = {
         "FRESHRANK_KAFKA_SECURITY": "sasl_plaintext",
         "FRESHRANK_SASL_USERNAME": "ann",

@@ -71,6 +71,8 @@ class Container:
             path.mkdir(parents=True, exist_ok=True)
         given = {key: self._local(str(value)) for key, value in self.service["environment"].items() if value}
         addresses = {"FRESHRANK_HOST": "127.0.0.1", "FRESHRANK_PORT": str(self.port)}
+        if "FRESHRANK_METRICS_PORT" in given:
+            addresses["FRESHRANK_METRICS_PORT"] = str(self.port)
         self.env = environment(**given | stack.variables | addresses)
         stack.containers.append(self)
         command = map(self._local, self.service.get("entrypoint", ENTRYPOINT) + self.service["command"])
@@ -91,10 +93,18 @@ class Container:
         self.process.send_signal(number)
         return self.process.wait()
 
+    def headers(self):
+        return {"authorization": f"Bearer {(self.paths['/keys'] / 'api-key').read_text().strip()}"}
+
+    def metric(self, name):
+        url = f"http://127.0.0.1:{self.port}/metrics"
+        assert HTTP.get(url).status_code == 401
+        page = HTTP.get(url, headers=self.headers()).text
+        return float(re.search(rf"^freshrank_{name}(?:_total)? (.*)", page, re.M)[1])
+
     def call(self, path, body=None):
-        key = (self.paths["/keys"] / "api-key").read_text().strip()
-        url, headers = f"http://127.0.0.1:{self.port}/v1/{path}", {"authorization": f"Bearer {key}"}
-        reply = HTTP.request("GET" if body is None else "POST", url, json=body, headers=headers)
+        url = f"http://127.0.0.1:{self.port}/v1/{path}"
+        reply = HTTP.request("GET" if body is None else "POST", url, json=body, headers=self.headers())
         if reply.status_code == 503:
             raise Unavailable(reply.text)
         return reply.raise_for_status().json()
@@ -182,6 +192,9 @@ def test_the_agents_answer_as_the_worker_does_and_never_stay_silent(stack):
     assert answers["rank"]["items"] == stack.worker.call("rank", rank)["items"]
     assert answers["match"]["items"] == stack.worker.call("match", match)["items"]
 
+    assert stack.queries.metric("queries_answered") == 2
+    eventually(lambda: stack.learner.metric("events") == len(LOG))
+
     done = freshrank("recommend", "a stranger", "-k", 4, "--json", **stack.variables)
     assert done.returncode == 0, done.stderr
     assert (len(json.loads(done.stdout)["items"]), json.loads(done.stdout)["fallback"]) == (4, "trending")
@@ -235,5 +248,6 @@ def test_sigterm_ends_each_process_cleanly(stack):
         ask(stack.settings, Question("recommend", "u1", 3))
     assert (stack.learner.stop(), stack.queries.stop()) == (0, 0)
     assert int((stack.folder / "snapshots" / "latest").read_text()) > EPOCH
+    assert len(list((stack.folder / "snapshots" / "histories").glob("*/*/*.histories"))) >= 6
     for container in stack.containers:
         assert "Traceback" not in container.output.read_text()

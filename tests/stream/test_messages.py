@@ -102,7 +102,8 @@ def test_writes_through_a_worker_count_at_once(cluster, tmp_path):
         assert worker.history("u1") == []
 
         worker.put_items([{"item": "fresh", "category": "hats"}, {"item": "i7", "hidden": True}])
+        produce(cluster, cluster.items, [{"key": "i14", "value": None}])
         version = learn(cluster, tmp_path)["model_version"]
         eventually(lambda: worker.status()["model_version"] == version)
         offered = {one.item for one in worker.answer(Question("match", "nobody", 1000)).items}
-        assert offered & {"fresh", "i7", "secret"} == {"fresh"}
+        assert offered & {"fresh", "i7", "i14", "i21", "secret"} == {"fresh", "i21"}

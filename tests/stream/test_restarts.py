@@ -1,5 +1,6 @@
 """A worker's model and histories through restarts, rollbacks and losses."""
 
+import math
 import threading
 from contextlib import closing
 
@@ -11,12 +12,15 @@ from freshrank import Engine
 from freshrank.cli.main import app
 from freshrank.events import FreshrankError, Unavailable
 from freshrank.learner.learner import EPOCH
+from freshrank.learner.snapshots import Snapshots
 from freshrank.serving.answers import Question
+from freshrank.serving.worker import Worker
+from freshrank.stream.kafka import learning as learning_module
 from freshrank.stream.kafka.cluster import Cluster
-from freshrank.stream.kafka.deltas import Manifest, pack
+from freshrank.stream.kafka.deltas import Manifest, latest_manifest, pack
 from freshrank.stream.kafka.learning import Learning
 from freshrank.stream.kafka.sender import Sender
-from tests.stream.rigs import events, eventually, learn, produce, send, working
+from tests.stream.rigs import changed, events, eventually, learn, learning, produce, read_all, send, working
 
 RANK = Question("rank", "u1", items=[f"i{n}" for n in range(20)], time=2e9)
 
@@ -32,10 +36,10 @@ def learn_and_crash(cluster, folder):
         if not status["lag"]:
             raise Crash
 
-    with closing(Learning(folder, cluster, threading.Event())) as learning:
+    with closing(Learning(folder, cluster, threading.Event())) as learner:
         with pytest.raises(Crash):
-            learning.run(until_idle=True, on_tick=crash_when_idle)
-        return learning.status()["model_version"]
+            learner.run(until_idle=True, on_tick=crash_when_idle)
+        return learner.status()["model_version"]
 
 
 def answer_at(worker, version):
@@ -80,18 +84,98 @@ def test_a_new_worker_finds_the_model_behind_a_half_written_delta(cluster, tmp_p
         assert worker.answer(RANK).model_version == version
 
 
-def test_after_a_lost_chunk_the_old_model_serves_until_the_next_snapshot(cluster, tmp_path, monkeypatch):
-    send(cluster, events(100))
-    first = learn(cluster, tmp_path)["model_version"]
+def test_repeated_chunks_do_no_harm_and_a_lost_one_is_mended_soon(cluster, tmp_path, monkeypatch):
+    whole, told = Sender.send, {}
+
+    def twice(self, letters):
+        return whole(self, [one for one in letters for _ in range(1 + (one.topic == cluster.deltas))])
+
+    def learned(count):
+        eventually(lambda: told.get("events") == count == worker.status().get("events") and not told["lag"])
+        return told["model_version"]
+
+    others = [event for event in events(330) if event.user != RANK.user]
+    monkeypatch.setattr(learning_module, "_MEND_SECONDS", math.inf)
+    monkeypatch.setattr(learning_module, "_NEWS_SECONDS", 0)
+    with learning(cluster, tmp_path, told.update), working(cluster, tmp_path) as worker:
+        with monkeypatch.context() as patch:
+            patch.setattr(Sender, "send", twice)
+            send(cluster, others[:100])
+            before = answer_at(worker, first := learned(100))
+            assert Snapshots(str(tmp_path / "snapshots")).latest() < first  # so it came by deltas
+
+        # This checkpoint answers the repeats, which the learner also takes for a plea.
+        with monkeypatch.context() as patch:
+            patch.setattr(learning_module, "_MEND_SECONDS", 0)
+            eventually(lambda: latest_manifest(cluster)[1].snapshot == first)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(learning_module, "pack", lambda *given: pack(*given)[-1:])
+            send(cluster, others[100:200])
+            assert learned(200) > first
+            assert answer_at(worker, first) == before
+
+        monkeypatch.setattr(learning_module, "_MEND_SECONDS", 0)
+        assert answer_at(worker, told["model_version"]) != before
+
+
+def test_the_workers_show_a_learner_that_is_down_or_stalled_and_it_catches_up(cluster, tmp_path):
+    stalled, free = threading.Event(), threading.Event()
+
+    def stall(status):
+        if status["events"] == 60:
+            stalled.set()
+            free.wait()
+
+    send(cluster, events(30))
+    version = learn(cluster, tmp_path)["model_version"]
     with working(cluster, tmp_path) as worker:
-        before = answer_at(worker, first)
-        whole = Sender.insist
-        monkeypatch.setattr(Sender, "insist", lambda self, letters, stop: whole(self, letters[-1:], stop))
-        send(cluster, [event for event in events(100, start=100) if event.user != RANK.user])
-        learn_and_crash(cluster, tmp_path)
-        eventually(lambda: worker.status()["events"] > 100 and not worker.status()["lag"])
-        assert answer_at(worker, first) == before
-        assert answer_at(worker, learn(cluster, tmp_path)["model_version"]) != before
+        answer_at(worker, version)
+        before = worker.status()
+        send(cluster, events(30, start=30))
+        eventually(lambda: worker.status()["lag"] == 30)
+        assert all(worker.status()[age] > before[age] for age in ("model_age", "learner_age"))
+        assert worker.answer(RANK).model_version == version
+
+        with learning(cluster, tmp_path, stall):
+            try:
+                eventually(stalled.is_set)
+                for count in 20, 40:
+                    assert worker.ingest(events(20, start=40 + count)).accepted == 20
+                    eventually(lambda count=count: worker.status()["lag"] == count)
+                assert len(worker.history("u1")) == 9
+            finally:
+                free.set()
+            eventually(lambda: (worker.status()["events"], worker.status()["lag"]) == (100, 0))
+
+
+def test_a_new_worker_is_ready_only_with_the_snapshot_at_a_url_and_the_deltas_since(
+    cluster, tmp_path, monkeypatch
+):
+    cluster, waiting = (
+        changed(cluster, snapshots=f"memory://ann:hunter2@{cluster.name('models')}"),
+        threading.Event(),
+    )
+    send(cluster, events(100))
+    version = learn_and_crash(cluster, tmp_path)
+    assert Snapshots(cluster.settings.snapshots).latest() < version
+    assert not any(b"hunter2" in message.value() for message in read_all(cluster, cluster.deltas))
+    follow, go_on = Worker.follow, threading.Event()
+
+    def slowly(self, delta):
+        waiting.set()
+        go_on.wait()
+        return follow(self, delta)
+
+    monkeypatch.setattr(Worker, "follow", slowly)
+    with working(cluster, tmp_path) as worker:
+        try:
+            eventually(lambda: waiting.is_set() and worker.history("u1"))
+            assert worker.status()["model_version"] == EPOCH and not worker.ready()
+        finally:
+            go_on.set()
+        eventually(worker.ready)
+        assert worker.answer(RANK).model_version == version
 
 
 def test_a_gap_is_reported_and_skipped_only_when_told_to(cluster, tmp_path):
@@ -102,7 +186,7 @@ def test_a_gap_is_reported_and_skipped_only_when_told_to(cluster, tmp_path):
     with pytest.raises(FreshrankError, match=gap):
         learn(cluster, tmp_path)
     with pytest.raises(FreshrankError, match=gap), working(cluster, tmp_path) as worker:
-        eventually(lambda: worker.status()["partitions"])
+        eventually(worker.running.done)
         with pytest.raises(Unavailable):
             worker.history("u1")
     status = learn(Cluster(cluster.settings.model_copy(update={"skip_gaps": True})), tmp_path)

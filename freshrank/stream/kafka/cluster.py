@@ -1,8 +1,9 @@
 """The connection to Kafka: client settings, and the topics, which whoever starts first creates."""
 
 import logging
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from confluent_kafka import (
     TopicPartition,
     murmur2,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec, TopicDescription
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, TopicDescription
 
 from freshrank.config import Settings
 from freshrank.events import FreshrankError, Unavailable
@@ -23,9 +24,19 @@ from freshrank.state.ids import stable_id
 log = logging.getLogger(__name__)
 
 PATIENCE = 5.0  # seconds that one request to a broker may take
+# The least that a broker allows by default. It is how long a dead member keeps its partitions.
+SESSION_SECONDS = 6
+MEMBERSHIP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": SESSION_SECONDS * 1000,
+    "heartbeat.interval.ms": 500,
+}
 _CREATION_SECONDS = 30
 _DAY_MS = 86_400_000
-# A new worker or learner reads events and items from their start, so they never expire.
+# A century. Kafka expires nothing, and this value marks the topic as one that the learner may trim.
+TRIMMED_MS = 36_525 * _DAY_MS
+_TRIMMED = {"retention.ms": TRIMMED_MS, "retention.bytes": -1, "segment.ms": _DAY_MS}
+# Not compacted: Kafka would then refuse an item that has no key.
 _FOREVER = {"retention.ms": -1, "retention.bytes": -1}
 # Limited by size alone: the last manifest, which names the snapshot, must outlast a stopped learner.
 _LATEST_BYTES = {"retention.ms": -1, "retention.bytes": 4 << 30, "segment.bytes": 256 << 20}
@@ -41,19 +52,20 @@ class Place(NamedTuple):
 
 
 class Cluster:
-    """Connects and creates any missing topic, or fails within seconds."""
+    """Connects and creates any missing topic. Unless told to `wait` for a broker, it fails within seconds."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, wait: bool = False) -> None:
         self.settings = settings
         self.events, self.items, self.deltas, self.queries, self.answers, self.dead_letters = map(
             self.name, ("events", "items", "deltas", "queries", "answers", "dead-letters")
         )
         self._trouble = "it does not answer; check --brokers and kafka_security"
+        self._refused = False
         try:
             self.admin = AdminClient(self.config())
         except KafkaException as error:
             raise FreshrankError(f"bad Kafka settings: {explain(error)}") from None
-        self._topics = self._create_topics()
+        self._topics = self._create_topics(self._connect(wait))
         self.partitions = len(self._topics[self.events].partitions)
         if "partitions" in settings.model_fields_set and settings.partitions != self.partitions:
             log.warning("%s was created with %d partitions, and keeps them", self.events, self.partitions)
@@ -82,18 +94,37 @@ class Cluster:
 
     def ends(self, places: Iterable[Place]) -> dict[Place, int]:
         """The offset that follows each partition's last message."""
-        futures = self.admin.list_offsets(
-            {TopicPartition(*place): OffsetSpec.latest() for place in places},
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            request_timeout=PATIENCE,
-        )
+        return self._offsets(places, OffsetSpec.latest())
+
+    def starts(self, places: Iterable[Place]) -> dict[Place, int]:
+        """The first offset that Kafka still has of each partition."""
+        return self._offsets(places, OffsetSpec.earliest())
+
+    def offsets_since(self, places: Iterable[Place], when: float) -> dict[Place, int]:
+        """The first message stamped then or later, in each partition that has one."""
+        found = self._offsets(places, OffsetSpec.for_timestamp(max(1, int(when * 1000))))
+        return {place: offset for place, offset in found.items() if offset >= 0}
+
+    def sources(self) -> list[Place]:
+        """What the learner reads."""
+        return self.places(self.items) + self.places(self.events)
+
+    def retention(self) -> float:
+        """The seconds after which Kafka itself drops a message of `events`."""
+        wanted = [ConfigResource("topic", self.events)]
+        (future,) = self.admin.describe_configs(wanted, request_timeout=PATIENCE).values()
         try:
-            return {Place(at.topic, at.partition): end.result().offset for at, end in futures.items()}
+            milliseconds = int(future.result()["retention.ms"].value)
         except KafkaException as error:
-            # After a broker's restart, the client keeps its stale leaders until it is made to look again.
-            with suppress(KafkaException):
-                self.admin.list_topics(timeout=1)
-            self.admin.poll(0)
+            raise self.unavailable(error) from None
+        return milliseconds / 1000 if milliseconds > 0 else math.inf
+
+    def delete_before(self, offsets: dict[Place, int]) -> None:
+        cuts = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+        try:
+            for future in self.admin.delete_records(cuts, request_timeout=_CREATION_SECONDS).values():
+                future.result()
+        except KafkaException as error:
             raise self.unavailable(error) from None
 
     def unavailable(self, error: KafkaException | KafkaError) -> Unavailable:
@@ -122,18 +153,44 @@ class Cluster:
             config["sasl.password"] = settings.sasl_password.get_secret_value()
         return {name: value for name, value in config.items() if value is not None}
 
+    def _offsets(self, places: Iterable[Place], which: OffsetSpec) -> dict[Place, int]:
+        futures = self.admin.list_offsets(
+            {TopicPartition(*place): which for place in places},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=PATIENCE,
+        )
+        try:
+            return {Place(at.topic, at.partition): end.result().offset for at, end in futures.items()}
+        except KafkaException as error:
+            # After a broker's restart, the client keeps its stale leaders until it is made to look again.
+            with suppress(KafkaException):
+                self.admin.list_topics(timeout=1)
+            self.admin.poll(0)
+            raise self.unavailable(error) from None
+
     def _note(self, error: KafkaError) -> None:
+        self._refused |= error.code() == KafkaError._AUTHENTICATION
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = explain(error).partition(" (after ")[0].split(": ", 1)[-1]
 
-    def _create_topics(self) -> dict[str, TopicDescription]:
-        try:
-            existing = self.admin.list_topics(timeout=PATIENCE).topics
-        except KafkaException:
-            self.admin.poll(0)
-            raise FreshrankError(f"cannot reach Kafka at {self.settings.brokers}: {self._trouble}") from None
+    def _connect(self, wait: bool) -> Collection[str]:
+        """The topics that exist. Waiting does not mend a wrong password."""
+        told = None
+        while True:
+            try:
+                return self.admin.list_topics(timeout=PATIENCE).topics
+            except KafkaException:
+                self.admin.poll(0)
+            problem = f"cannot reach Kafka at {self.settings.brokers}: {self._trouble}"
+            if self._refused or not wait:
+                raise FreshrankError(problem)
+            if problem != told:
+                log.warning("%s; waiting for it", problem)
+            told = problem
+
+    def _create_topics(self, existing: Collection[str]) -> dict[str, TopicDescription]:
         wanted = {
-            self.events: (self.settings.partitions, _FOREVER),
+            self.events: (self.settings.partitions, _TRIMMED),
             self.items: (1, _FOREVER),
             self.deltas: (1, _LATEST_BYTES),
             self.queries: (self.settings.partitions, _A_DAY),

@@ -38,7 +38,7 @@ class Feed:
     def __init__(self, cluster: Cluster, position: dict[str, int]) -> None:
         self._cluster, self._reader = cluster, Reader(cluster)
         self._items = cluster.places(cluster.items)
-        places = self._items + cluster.places(cluster.events)
+        places = cluster.sources()
         self._reader.add({place: position.get(str(place), 0) for place in places})
         self._merge: Merge[Place, Entry] = Merge()
         self._share = max(_LEAST_SHARE, _MOST_HELD // cluster.partitions)
@@ -50,6 +50,11 @@ class Feed:
     def lag(self) -> int:
         unread = (end - self._reader.next[place] for place, end in self._ends.items())
         return len(self._merge) + sum(count for count in unread if count > 0)
+
+    @property
+    def known(self) -> int:
+        """The sum of the offsets up to which `lag` counts."""
+        return sum(max(end, self._reader.next[place]) for place, end in self._ends.items())
 
     @property
     def caught_up(self) -> bool:

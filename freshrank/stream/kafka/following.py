@@ -2,60 +2,72 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
-from freshrank.events import FreshrankError
+import msgspec
+
+from freshrank.events import FreshrankError, Unavailable
 from freshrank.learner.snapshots import Delta, Snapshots
 from freshrank.serving.worker import Worker
+from freshrank.stream.kafka.archive import without_secrets
 from freshrank.stream.kafka.cluster import Cluster, Place
-from freshrank.stream.kafka.deltas import Assembler, Manifest
+from freshrank.stream.kafka.deltas import Assembler, Manifest, Plea, latest_manifest
 from freshrank.stream.kafka.reader import Reader
+from freshrank.stream.kafka.sender import Letter, Sender
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
+_ENDS_SECONDS = 1.0
 
 
 class Follower:
     """`step` is for one thread; others may read the attributes."""
 
-    def __init__(self, cluster: Cluster, worker: Worker) -> None:
-        self._worker, self._place = worker, Place(cluster.deltas, 0)
+    def __init__(self, cluster: Cluster, worker: Worker, sender: Sender) -> None:
+        self._cluster, self._worker, self._sender = cluster, worker, sender
+        self._place, latest = Place(cluster.deltas, 0), latest_manifest(cluster)
         # After a gap here, the next snapshot mends the model.
         self._reader, self._assembler = Reader(cluster, lossy=True), Assembler()
         self._run = self._snapshot = -1  # what the served model grew from
+        self._pleaded: tuple[int, int] | None = None
         self._heard_at: float | None = None
-        self._learner: dict[str, Any] = {}
+        self._manifest = latest[1] if latest else None
+        self._ends, self._asked_at = 0, -_ENDS_SECONDS
         self.not_ready: str | None = "no model has been announced yet: is the learner running?"
-        self._search_from = cluster.ends([self._place])[self._place]
-        self._reader.add({self._place: self._search_from})
+        self._reader.add({self._place: latest[0] if latest else 0})
+
+    @property
+    def snapshots(self) -> str | None:
+        """Their location, once it is known."""
+        return self._worker.settings.snapshots or (self._manifest.snapshots if self._manifest else None)
 
     def step(self) -> None:
+        self._ask_for_ends()
         for message in self._reader.read(_POLL_SECONDS):
             if not (found := self._assembler.add(message.value() or b"")):
                 continue
             manifest, delta = found
-            if manifest.run < self._run:
+            if self._manifest and manifest.run < self._manifest.run:
                 continue  # from a learner that another has replaced
-            self._learner, self._heard_at = manifest.status, message.timestamp()[1] / 1000
+            self._manifest, self._heard_at = manifest, message.timestamp()[1] / 1000
             if delta and manifest.run == self._run:
                 self._worker.follow(Delta.decode(delta))
             if not self._is_level(manifest) and self._load(manifest):
                 return self._go_to(manifest.since)
-        if self._reader.catching_up:
-            return None
-        if self._worker.model_version is not None:
+        if not self._reader.catching_up and self._worker.model_version is not None:
             self.not_ready = None
-        elif self._heard_at is None and self._search_from > 0 and not self._reader.skipped:
-            # The last message is a manifest, unless a learner died in the middle of a delta.
-            self._search_from -= 1
-            self._go_to(self._search_from)
         return None
 
     def status(self) -> dict[str, Any]:
-        """The learner's own status as last heard, and how many seconds ago that was."""
-        age = None if self._heard_at is None else max(0.0, time.time() - self._heard_at)
-        return self._learner | {"learner_age": age}
+        """The learner's status as last heard, and how many seconds ago. Its lag counts what came since."""
+        manifest, age = self._manifest, None
+        if self._heard_at is not None:
+            age = max(0.0, time.time() - self._heard_at)
+        told, known = (manifest.status, manifest.known) if manifest else ({}, 0)
+        since = 0 if known is None else max(0, self._ends - known)
+        return told | {"lag": told.get("lag", 0) + since, "learner_age": age}
 
     def close(self) -> None:
         self._reader.close()
@@ -66,22 +78,34 @@ class Follower:
     def _load(self, manifest: Manifest) -> bool:
         """Whether the manifest's snapshot is now served. If not, the present model stays, old but whole."""
         if (manifest.run, manifest.snapshot) == (self._run, self._snapshot):
-            log.warning("a delta is missing before %d: waiting for the next snapshot", manifest.version)
+            self._plead(manifest)
             return False
         try:
-            snapshot = Snapshots(self._worker.settings.snapshots or manifest.snapshots).read(
-                manifest.snapshot
-            )
+            self._worker.load(Snapshots(self.snapshots or "").read(manifest.snapshot))
         except (FreshrankError, OSError) as error:
-            problem = f"{error}; the learner's snapshots must be readable here (set --snapshots)"
+            problem = (
+                f"{without_secrets(error)}; the learner's snapshots must be readable here (set --snapshots)"
+            )
             log.warning(problem)
             self.not_ready = self.not_ready and problem
             return False
-        self._worker.load(snapshot)
         self._run, self._snapshot = manifest.run, manifest.snapshot
         self.not_ready = self.not_ready and "the model is catching up with the learner"
         log.info("loaded snapshot %d", manifest.snapshot)
         return True
+
+    def _plead(self, manifest: Manifest) -> None:
+        if self._pleaded != (manifest.run, manifest.snapshot):
+            log.warning("a delta is missing before %d: asking the learner for a snapshot", manifest.version)
+            with suppress(Unavailable):  # it will write one in time anyway
+                self._sender.send([Letter(self._cluster.deltas, None, msgspec.msgpack.encode(Plea()))])
+            self._pleaded = manifest.run, manifest.snapshot
+
+    def _ask_for_ends(self) -> None:
+        if time.monotonic() - self._asked_at >= _ENDS_SECONDS:
+            with suppress(Unavailable):
+                self._ends = sum(self._cluster.ends(self._cluster.sources()).values())
+            self._asked_at = time.monotonic()
 
     def _go_to(self, offset: int) -> None:
         self._reader.remove([self._place])

@@ -3,75 +3,92 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 from confluent_kafka import Consumer, Message, TopicPartition
 
-from freshrank.events import Invalid
+from freshrank.events import Invalid, Unavailable
 from freshrank.learner.intake import Arrival
 from freshrank.serving.worker import Worker
 from freshrank.state.store import named
 from freshrank.state.users import Outcome
-from freshrank.stream.kafka.cluster import Cluster, Place
+from freshrank.stream.kafka.archive import Archive
+from freshrank.stream.kafka.cluster import MEMBERSHIP, Cluster, Place
 from freshrank.stream.kafka.messages import dead_letter, moved, read_record
 from freshrank.stream.kafka.owners import GROUP, Claims
 from freshrank.stream.kafka.reader import Reader
+from freshrank.stream.kafka.restoring import Restorer
+from freshrank.stream.kafka.saving import Saver
 from freshrank.stream.kafka.sender import Letter, Sender, Written, locate
+from freshrank.stream.kafka.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
 _IDENTITY = named("topic")
 _POLL_SECONDS = 0.2
 _REPEATS_KEPT = 100_000
-_MEMBERSHIP = {
-    "partition.assignment.strategy": "cooperative-sticky",
-    # The least that a broker allows by default. It is how long a dead worker's users go unserved.
-    "session.timeout.ms": 6000,
-    "heartbeat.interval.ms": 500,
-}
+_QUERY_WAIT_SECONDS = 1.0  # for a partition that is catching up
 
 
 class Histories:
     """`step` is for one thread. The rest is for any, and sees only what has been applied."""
 
-    def __init__(self, cluster: Cluster, worker: Worker, sender: Sender, url: str) -> None:
-        self._cluster, self._worker, self._sender = cluster, worker, sender
+    def __init__(
+        self,
+        cluster: Cluster,
+        worker: Worker,
+        sender: Sender,
+        url: str,
+        archive: Callable[[], Archive | None],
+    ) -> None:
+        self._cluster, self._shelf, self._sender = cluster, Shelf(worker), sender
         cluster.check_identity(worker.store.read(_IDENTITY, dict[str, int]) or cluster.identity(), "worker")
         worker.commit({_IDENTITY: msgspec.msgpack.encode(cluster.identity())}, sync=True)
-        self._reader = Reader(cluster, _MEMBERSHIP | {"group.id": cluster.name(GROUP)})
+        self._restorer = Restorer(cluster, self._shelf, archive)
+        self.saver = Saver(cluster, self._shelf, self._restorer, archive, lambda: self.owned)
+        self._reader = Reader(cluster, MEMBERSHIP | {"group.id": cluster.name(GROUP)})
         self._reader.consumer.subscribe([cluster.events], self._assign, self._revoke, self._lose)
         self._claims = Claims(self._reader, url)
+        self._restoring: set[int] = set()
         self._cut_off: dict[Place, int] = {}
         self._repeats: OrderedDict[Written, None] = OrderedDict()
         self._changed = threading.Condition()
         self._applied: dict[Place, int] = {}
         self.joined, self.lag = False, 0
+        self.owned: list[int] = []
         self.catching_up: frozenset[int] = frozenset()
-
-    @property
-    def owned(self) -> list[int]:
-        return sorted(place.partition for place in self._applied)
 
     @property
     def skipped(self) -> int:
         return self._reader.skipped
 
     def step(self, stop: threading.Event) -> None:
-        if messages := self._reader.read(_POLL_SECONDS):
+        for partition, offset in self._restorer.finished().items():
+            if self._reader.release(Place(self._cluster.events, partition), offset):
+                self._restorer.cancel(partition)
+                self._restoring.remove(partition)
+                self._claims.start_over()
+        if messages := self._reader.read(_POLL_SECONDS / 10 if self._restoring else _POLL_SECONDS):
             self._apply(messages, stop)
         self.lag = self._reader.lag()
         self._show()
         self._claims.renew(now=stop.is_set())
 
-    def wait_to_serve(self, partition: int, seconds: float) -> bool:
-        """Whether the partition is this worker's and has been read to its end."""
-        place = Place(self._cluster.events, partition)
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: place in self._applied and partition not in self.catching_up, seconds
-            )
+    @contextmanager
+    def serving(self, partition: int) -> Iterator[None]:
+        """Within it, the partition is this worker's and whole."""
+        with ExitStack() as held:
+            with self._changed:
+                if not self._changed.wait_for(
+                    lambda: partition in self.owned and partition not in self.catching_up, _QUERY_WAIT_SECONDS
+                ):
+                    raise Unavailable(
+                        f"partition {partition}, which holds this user, is moving or catching up"
+                    )
+                held.enter_context(self._shelf.reading(partition))
+            yield
 
     def wait_until_applied(self, written: Sequence[Written], seconds: float) -> int:
         """Waits for those of the messages that are this worker's; returns how many were repeats."""
@@ -84,16 +101,18 @@ class Histories:
         return sum(one in self._repeats for one in written)
 
     def close(self) -> None:
+        """Leaves the group. It may be called twice."""
         self._reader.close()
+        self._restorer.close()
 
     def _apply(self, messages: list[Message], stop: threading.Event) -> None:
         """The order: copies of misplaced records reach Kafka; then state and offsets land in one commit."""
         arrivals: dict[Written, Arrival] = {}
         letters: list[Letter] = []
-        ends: dict[Place, int] = {}
+        ends: dict[int, int] = {}
         for message in messages:
             place, offset = locate(message)
-            ends[place] = offset + 1
+            ends[place.partition] = offset + 1
             with suppress(Invalid):  # the learner counts it and writes its dead letter
                 arrival = read_record(message)
                 if self._cluster.partition_of(arrival[0].user) == place.partition:
@@ -102,13 +121,11 @@ class Histories:
                 elif offset >= self._claims.inherited(place):
                     letters.append(self._copy(arrival, message))
         self._sender.insist(letters, stop)
-        for written, outcome in zip(arrivals, self._worker.apply(list(arrivals.values())), strict=True):
+        for written, outcome in zip(arrivals, self._shelf.apply(list(arrivals.values()), ends), strict=True):
             if outcome is not Outcome.STORED:
                 self._repeats[written] = None
         while len(self._repeats) > _REPEATS_KEPT:
             self._repeats.popitem(last=False)
-        # No sync: what a power cut takes is read from Kafka again.
-        self._worker.commit({_key(place): msgspec.msgpack.encode(end) for place, end in ends.items()}, False)
 
     def _copy(self, arrival: Arrival, message: Message) -> Letter:
         try:
@@ -117,17 +134,22 @@ class Histories:
             return dead_letter(message, error, self._cluster)
 
     def _assign(self, _: Consumer, given: list[TopicPartition]) -> None:
-        places = [Place(one.topic, one.partition) for one in given]
-        self._reader.add({place: self._worker.store.read(_key(place), int) or 0 for place in places})
+        self._reader.hold([Place(one.topic, one.partition) for one in given])
+        self._restoring.update(one.partition for one in given)
         self._claims.start_over()
         self._cut_off = {}
-        self._show()
+        self._show()  # first, so that no query is let in to what the restorer replaces
+        for one in given:
+            self._restorer.start(one.partition)
         self.joined = True
         if given:
             log.info("owns partitions %s", self.owned)
 
     def _revoke(self, _: Consumer, taken: list[TopicPartition]) -> None:
-        """Their state stays, with its offsets, in case they come back."""
+        """Their state stays, with its offsets, in case they come back soon."""
+        for one in taken:
+            self._restorer.cancel(one.partition)
+            self._restoring.discard(one.partition)
         self._reader.remove([Place(one.topic, one.partition) for one in taken])
         self._show()
 
@@ -140,10 +162,8 @@ class Histories:
 
     def _show(self) -> None:
         with self._changed:
-            self.catching_up = frozenset(place.partition for place in self._reader.catching_up)
+            behind = {place.partition for place in self._reader.catching_up}
             self._applied = self._cut_off | self._reader.next
+            self.catching_up = frozenset(behind | self._restoring)
+            self.owned = sorted({place.partition for place in self._applied} | self._restoring)
             self._changed.notify_all()
-
-
-def _key(place: Place) -> bytes:
-    return place.partition.to_bytes(2, "big") + b"offset"

@@ -3,21 +3,41 @@
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from freshrank.events import Item
 from freshrank.learner.learner import Learner
+from freshrank.learner.snapshots import Snapshot, Snapshots
+from freshrank.stream.kafka.archive import without_secrets
 from freshrank.stream.kafka.cluster import Cluster
-from freshrank.stream.kafka.deltas import Manifest, pack
+from freshrank.stream.kafka.deltas import Manifest, latest_manifest, pack
 from freshrank.stream.kafka.feed import Dead, Entry, Feed
+from freshrank.stream.kafka.lease import Lease
 from freshrank.stream.kafka.sender import Letter, Sender
+from freshrank.stream.kafka.trimming import Trimmer
 
 # Rejections are counted in the position, so that the counts go back with it after a crash.
 _REJECTED = "rejected/"
 _POLL_SECONDS = 0.05
 _NEWS_SECONDS = 10
+_MEND_SECONDS = 10  # the least between a checkpoint and one that a worker asks for
+
+
+class _LeasedSnapshots(Snapshots):
+    def __init__(self, url: str, lease: Lease) -> None:
+        super().__init__(url)
+        self._lease = lease
+
+    def write(self, snapshot: Snapshot) -> None:
+        self._lease.hold()
+        super().write(snapshot)
+
+    def announce(self, version: int, keep: int) -> None:
+        self._lease.hold()
+        super().announce(version, keep)
 
 
 class Learning:
@@ -26,21 +46,35 @@ class Learning:
     def __init__(self, folder: Path, cluster: Cluster, stop: threading.Event) -> None:
         self._cluster, self._stop, self._sender = cluster, stop, Sender(cluster)
         url = cluster.settings.snapshots_url(folder)
-        self._snapshots = url if "://" in url else str(Path(url).expanduser().resolve())
+        self._snapshots = without_secrets(url) if "://" in url else str(Path(url).expanduser().resolve())
+        self._trimmer, self._disturbed = Trimmer(cluster, url), False
         self._waiting: list[Entry] = []  # taken from the feed, but short of a full batch
         with ExitStack() as opened:
-            self._learner = opened.enter_context(closing(Learner(folder, cluster.settings)))
+            self._lease = opened.enter_context(closing(Lease(cluster, stop)))
+            self._lease.hold()
+            latest = latest_manifest(cluster)
+            self._highest = max(latest[1].highest, latest[1].version) if latest else 0
+            self._lease.hold()
+            self._learner = opened.enter_context(
+                closing(Learner(folder, cluster.settings, after=self._highest))
+            )
+            self._learner.snapshots = _LeasedSnapshots(url, self._lease)
             if self._learner.position:
                 cluster.check_identity(self._learner.position, "learner")
             self._learner.position |= cluster.identity()
             self._feed = opened.enter_context(closing(Feed(cluster, self._learner.position)))
+            self._lease.hold()
             self._run = self._next_offset = max(cluster.ends(cluster.places(cluster.deltas)).values())
             self._announce_snapshot()
+            closed = threading.Event()
+            opened.enter_context(ThreadPoolExecutor(1, "trim")).submit(self._trimmer.run, closed)
+            opened.callback(closed.set)
             self._closer = opened.pop_all()
 
     def run(self, until_idle: bool = False, on_tick: Callable[[dict[str, Any]], None] | None = None) -> None:
         learner, ticked_at, starved = self._learner, time.monotonic(), False
         while not self._stop.is_set():
+            self._lease.check()
             self._learn(self._feed.read(_POLL_SECONDS if starved else 0))
             self._waiting += self._feed.take(learner.batch_size - len(self._waiting))
             starved = len(self._waiting) < learner.batch_size
@@ -56,7 +90,8 @@ class Learning:
                     on_tick(status)
             if done:
                 break
-            if learner.checkpoint_due(by_time=due):
+            mend = self._disturbed and time.monotonic() - self._announced_at >= _MEND_SECONDS
+            if mend or learner.checkpoint_due(by_time=due):
                 self._checkpoint()
         self._checkpoint()
 
@@ -108,11 +143,20 @@ class Learning:
     def _announce_snapshot(self) -> None:
         """The model is the latest snapshot now. A worker that holds any other version loads it."""
         self._snapshot, self._since = self._learner.model.version, self._next_offset
+        self._trimmer.learned = dict(self._learner.position)
+        self._disturbed, self._announced_at = False, time.monotonic()
         self._tell(self.status(), b"")
 
     def _tell(self, status: dict[str, Any], delta: bytes) -> None:
         version = self._learner.model.version
-        manifest = Manifest(self._run, version, self._snapshot, self._since, self._snapshots, status)
+        self._highest = max(self._highest, version)
+        manifest = Manifest(
+            self._run, version, self._snapshot, self._since, self._snapshots, status,
+            highest=self._highest, known=self._feed.known,
+        )  # fmt: skip
         letters = [Letter(self._cluster.deltas, None, part) for part in pack(manifest, delta)]
-        self._next_offset = self._sender.insist(letters, self._stop)[-1][1] + 1
+        end = self._sender.insist(letters, self._stop, before=self._lease.hold)[-1][1] + 1
+        # A worker has asked for a snapshot, or Kafka has lost messages.
+        self._disturbed |= end != self._next_offset + len(letters)
+        self._next_offset = end
         self._told, self._told_at = status, time.monotonic()

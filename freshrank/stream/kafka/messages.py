@@ -63,6 +63,12 @@ def read_record(message: Message) -> tuple[UserRecord, float]:
 
 
 def read_item(message: Message) -> Item:
+    """A null value, as Kafka's connectors write for a deleted row, withdraws the item that the key names."""
+    if message.value() is None:
+        try:
+            return Item(parse_id((message.key() or b"").decode() or None, "item"), {}, hidden=True)
+        except UnicodeDecodeError:
+            raise Invalid("bad item", "the key is not UTF-8") from None
     return parse_item(decode(message.value()))
 
 

@@ -68,7 +68,9 @@ class Owners:
 
     def find(self, user: str) -> str:
         """The latest worker to have owned the user. If it no longer does, it refuses the query."""
-        partition = self._cluster.partition_of(user)
+        return self.of_partition(self._cluster.partition_of(user))
+
+    def of_partition(self, partition: int) -> str:
         # One thread asks the broker. The others go on with what is known, if anything is.
         if self._asking.acquire(blocking=not self._urls):
             try:

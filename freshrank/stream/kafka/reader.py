@@ -46,6 +46,22 @@ class Reader:
         self.catching_up |= dict.fromkeys(offsets)
         self.consumer.incremental_assign([TopicPartition(*place, at) for place, at in offsets.items()])
 
+    def hold(self, places: list[Place]) -> None:
+        """Takes a group's partitions without reading them, until `release` says from where."""
+        self.consumer.incremental_assign([TopicPartition(*place, 0) for place in places])
+        self.consumer.pause(partitions(places))
+
+    def release(self, place: Place, offset: int) -> bool:
+        """False if the client has yet to start the partition: try again."""
+        self.consumer.resume(partitions([place]))
+        try:
+            self.consumer.seek(TopicPartition(*place, offset))  # last, since only it wakes the fetcher
+        except KafkaException:
+            self.consumer.pause(partitions([place]))
+            return False
+        self.next[place], self.catching_up[place] = offset, None
+        return True
+
     def remove(self, places: list[Place]) -> None:
         for place in places:
             self.next.pop(place, None)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -64,9 +64,12 @@ class Sender:
             written.append(report)
         return written
 
-    def insist(self, letters: Sequence[Letter], stop: threading.Event) -> list[Written]:
+    def insist(
+        self, letters: Sequence[Letter], stop: threading.Event, before: Callable[[], None] = lambda: None
+    ) -> list[Written]:
         """`send`, tried again until it works or `stop` is set. For letters that may safely arrive twice."""
         while True:
+            before()
             try:
                 return self.send(letters)
             except Unavailable as error:
