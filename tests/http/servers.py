@@ -66,8 +66,8 @@ def in_process(*arguments, **environment):
 
 
 @contextmanager
-def in_thread(service, key=None, **settings):
+def in_thread(service, key=None, port=0, **settings):
     """Yields the URL."""
-    settings = Settings(port=0, **settings)
+    settings = Settings(port=port, **settings)
     with bind(settings) as listener, serving_in_thread(create_app(service, settings, key), listener):
         yield url_of(listener)
