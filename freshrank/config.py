@@ -162,7 +162,9 @@ class Settings(BaseSettings):
     )
     partitions: int = Field(6, ge=1, le=4096, description="Of the events topic, when it is created")
     replication: int | None = Field(None, ge=1, description="Of new topics; by default the broker's")
-    retention: float = Field(30 * DAY, ge=60, description="Seconds that a new events topic keeps a message")
+    retention: float = Field(
+        30 * DAY, ge=60, description="Seconds after which the learner trims events that snapshots cover"
+    )
     history_interval: float = Field(3600, gt=0, description="Most seconds between snapshots of the histories")
     skip_gaps: bool = Field(False, description="Go on when Kafka has dropped messages that were not read")
     kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = Field(

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 EPOCH = 1_000_000_000
 _CHECKPOINT, _LAST_EPOCH = named("checkpoint"), named("epoch")
 _SECONDS_AFTER_DELETION = 10  # until a server checkpoints, so that the latest snapshot lacks the user
+_MOST_PENDING_BYTES = 48 << 20  # of histories, which wait in memory for the next checkpoint
 MakeTrainer = Callable[[Model, Progress, RecentItems], Trainer]
 
 
@@ -115,7 +116,7 @@ class Learner:
             self._experiment.start_over()
             self._experiment.open_the_fit(self.model)
             changes.append(True)
-        if getattr(self.model.catalog, "lacks_details", False):
+        if self.model.catalog.lacks_details:
             self._admission.describe_again()
             changes.append(True)
         if any(changes):
@@ -173,7 +174,8 @@ class Learner:
             self.settings.checkpoint_interval, _SECONDS_AFTER_DELETION if self._has_deleted else inf
         )
         waited = by_time and time.monotonic() - self._saved_at >= interval
-        return self._unsaved >= (1 if waited else self.settings.checkpoint_events)
+        crowded = self._store.pending_bytes >= _MOST_PENDING_BYTES
+        return self._unsaved >= (1 if waited or crowded else self.settings.checkpoint_events)
 
     @property
     def has_unsaved(self) -> bool:

@@ -76,7 +76,9 @@ class Snapshots:
         try:
             self._files, self._folder = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
-            raise FreshrankError(f"cannot use snapshots at {url}: {error}") from None
+            raise FreshrankError(
+                f"cannot use the snapshots setting: {error}"
+            ) from None  # it may hold a secret
         self._is_local = isinstance(self._files, LocalFileSystem)
 
     def versions(self) -> list[int]:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from freshrank.serving.recommender import Recommender
 from freshrank.state.names import Names
 from freshrank.state.store import Store
 from freshrank.state.users import Outcome, Users
+
+_BATCHED = 32
 
 
 class Worker:
@@ -41,6 +44,7 @@ class Worker:
         self._names, self._prepare = Names(self.store), prepare
         self._recommender: Recommender | None = None
         self._lock = threading.RLock()
+        self._waiting: deque[tuple[Question, Future[Answer]]] = deque()
         self._updated_at = time.monotonic()
 
     @property
@@ -100,8 +104,15 @@ class Worker:
             return version is not None and (delta.base == version or delta.version <= version)
 
     def answer(self, question: Question) -> Answer:
+        """On a GPU, the thread that gets the lock answers for all that wait, in one batch."""
+        if not self.recommender.model.ranker.batching_pays:
+            with self._lock:
+                return self.recommender.answer(question, self._users.get(question.user))
+        self._waiting.append((question, own := Future[Answer]()))
         with self._lock:
-            return self.recommender.answer(question, self._users.get(question.user))
+            while not own.done():
+                self._answer_waiting()
+        return own.result()
 
     def history(self, user: str, limit: int | None = None) -> list[Event]:
         with self._lock:
@@ -119,3 +130,17 @@ class Worker:
     def close(self) -> None:
         with self._lock:
             self.store.close()
+
+    def _answer_waiting(self) -> None:
+        batch = [self._waiting.popleft() for _ in range(min(_BATCHED, len(self._waiting)))]
+        try:
+            answers = self.recommender.answer_all(
+                [(asked, self._users.get(asked.user)) for asked, _ in batch]
+            )
+        except Exception as error:
+            answers = [error] * len(batch)
+        for (_, future), answer in zip(batch, answers, strict=True):
+            if isinstance(answer, Exception):
+                future.set_exception(answer)
+            else:
+                future.set_result(answer)

@@ -15,7 +15,7 @@ ACTION = np.dtype(
 )
 
 
-class Header(Struct, array_like=True):
+class Header(Struct, array_like=True, gc=False):
     first_chunk: int = 0
     length: int = 0
     serial: int = 0
@@ -26,6 +26,8 @@ class Header(Struct, array_like=True):
 
 
 class History:
+    __slots__ = ("_buffer", "_latest", "_saved", "_store", "header", "key")
+
     def __init__(self, store: Store, key: bytes) -> None:
         self.key = key
         self._store = store

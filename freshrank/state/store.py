@@ -6,12 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from rocksdict import AccessType, Options, Rdict, ReadOptions, WriteBatch, WriteOptions
+from rocksdict import (
+    AccessType,
+    BlockBasedIndexType,
+    BlockBasedOptions,
+    Cache,
+    Options,
+    Rdict,
+    ReadOptions,
+    WriteBatch,
+    WriteOptions,
+)
 
 from freshrank.events import FreshrankError
 
 FORMAT = 1
 _FORMAT_KEY = b"\xff\xffformat"
+_CACHE_BYTES, _MEMTABLE_BYTES = 48 << 20, 16 << 20
 
 
 def named(name: str) -> bytes:
@@ -24,18 +35,15 @@ class Store:
 
     def __init__(self, folder: Path, read_only: bool = False) -> None:
         """`read_only` takes no lock, and sees the commits made until now by the process that has it."""
-        options = Options(raw_mode=True)
-        options.create_if_missing(True)
-        options.optimize_for_point_lookup(64)
-        options.set_keep_log_file_num(2)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             access = AccessType.read_only() if read_only else AccessType.read_write()
-            self._db = Rdict(str(folder), options, access_type=access)
+            self._db = Rdict(str(folder), _options(), access_type=access)
         except Exception as error:  # rocksdict raises nothing narrower
             cause = "another freshrank is using it" if "lock" in str(error).lower() else error
             raise FreshrankError(f"cannot open {folder}: {cause}") from None
         self._writes: dict[bytes, bytes | None] = {}
+        self.pending_bytes = 0  # at most this much was put since the last commit
         found = self.read(_FORMAT_KEY, int)
         if found is None and not read_only:
             self.write(_FORMAT_KEY, FORMAT)
@@ -49,6 +57,7 @@ class Store:
 
     def put(self, key: bytes, value: bytes) -> None:
         self._writes[key] = value
+        self.pending_bytes += len(value)
 
     def delete(self, key: bytes) -> None:
         self._writes[key] = None
@@ -59,7 +68,7 @@ class Store:
         return None if value is None else msgspec.msgpack.decode(value, type=kind)
 
     def write(self, key: bytes, value: object) -> None:
-        self._writes[key] = msgspec.msgpack.encode(value)
+        self.put(key, msgspec.msgpack.encode(value))
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Committed entries under `prefix`, in key order, from the key `start`."""
@@ -102,9 +111,29 @@ class Store:
             self._db.write(batch, options)
         except Exception as error:
             raise FreshrankError(f"cannot write to {self._db.path()}: {error}") from None
-        self._writes.clear()
+        self._writes, self.pending_bytes = {}, 0
 
     def close(self) -> None:
         """Uncommitted writes are dropped."""
         with suppress(Exception):  # it repeats the error of a failed commit, but closes all the same
             self._db.close()
+
+
+def _options() -> Options:
+    """Indexes and filters are paged through the cache, or memory would grow with the number of keys."""
+    tables = BlockBasedOptions()
+    tables.set_block_cache(Cache(_CACHE_BYTES))
+    tables.set_bloom_filter(10, False)
+    tables.set_index_type(BlockBasedIndexType.two_level_index_search())
+    tables.set_partition_filters(True)
+    tables.set_cache_index_and_filter_blocks(True)
+    tables.set_pin_top_level_index_and_filter(True)
+    tables.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(tables)
+    options.set_write_buffer_size(_MEMTABLE_BYTES)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
+    options.create_if_missing(True)
+    options.set_keep_log_file_num(2)
+    return options

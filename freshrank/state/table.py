@@ -55,7 +55,10 @@ class Table:
         for name, column in self._columns.items():
             if size > len(column):
                 self._columns[name] = np.zeros((size + size // 2, *column.shape[1:]), column.dtype)
-                self._columns[name][: self.size] = column[: self.size]
+                if column[
+                    : self.size
+                ].any():  # a server's `train_` columns are never written, so take no memory
+                    self._columns[name][: self.size] = column[: self.size]
         self.size = size
 
     def touch(self, rows: np.ndarray) -> None:

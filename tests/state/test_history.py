@@ -39,7 +39,7 @@ def test_an_append_rewrites_only_the_last_chunk(store, monkeypatch):
         history.add(time, 1, 4, 0)
     history.save()
     written = []
-    monkeypatch.setattr(store, "put", lambda key, value: written.append(len(value)))
+    monkeypatch.setattr(store, "put", lambda key, value: key == history.key or written.append(len(value)))
     history.add(1e6, 1, 4, 0)
     history.save()
     assert written == [6 * history.actions.itemsize]

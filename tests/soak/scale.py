@@ -1,0 +1,46 @@
+"""A simulated crowd of any size, in which every user and every item appears."""
+
+import numpy as np
+
+START = 1_700_000_000
+TASTES = 500
+AT_ONCE = 5000
+
+
+def catalog(items):
+    """Batches of catalog entries."""
+    for start in range(0, items, AT_ONCE):
+        yield [
+            {
+                "item": f"item-{n}",
+                "category": f"c{n % TASTES}",
+                "brand": f"b{n % 20_011}",
+                "price": 5 + n % 400,
+            }
+            for n in range(start, min(start + AT_ONCE, items))
+        ]
+
+
+def stream(users, items, count, first=0, late=False):
+    """Batches of clicks and skips, 100 a second. Half sweep through all the ids, and half favour a few.
+
+    A user mostly clicks the items of one category. `late` events are a year old: stored, and not trained on.
+    """
+    for start in range(first, first + count, AT_ONCE):
+        numbers = np.arange(start, min(start + AT_ONCE, first + count))
+        random, sweeps = np.random.default_rng(start), numbers % 2 == 0
+        who = np.where(sweeps, numbers // 2 % users, users * random.random(len(numbers)) ** 3).astype(int)
+        liked = (items // TASTES * random.random(len(numbers)) ** 3).astype(int) * TASTES + who % TASTES
+        what = np.where(sweeps, numbers // 2 * 7919 % items, liked)
+        clicked = random.random(len(numbers)) < np.where(sweeps, 0.1, 0.6)
+        times = START + numbers / 100 - late * 365 * 86_400
+        yield [
+            {
+                "user": f"user-{u}",
+                "item": f"item-{i}",
+                "action": "click" if c else "skip",
+                "time": t,
+                "id": str(n),
+            }
+            for u, i, c, t, n in zip(*(a.tolist() for a in (who, what, clicked, times, numbers)), strict=True)
+        ]
