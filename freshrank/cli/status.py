@@ -33,7 +33,6 @@ def status(invocation: typer.Context, settings: Settings, as_json: AsJson = Fals
 
 
 def print_status(figures: dict[str, Any]) -> None:
-    figures = {"lag": figures.get("waiting")} | figures
     lags = [f"{shown(figures[key])} records {label}" for key, label in _LAGS.items() if figures.get(key)]
     age = "" if figures.get("model_age") is None else f", {_duration(figures['model_age'])} old"
     held = "; new weights are held back" if figures.get("weights_held") else ""

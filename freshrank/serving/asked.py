@@ -1,6 +1,5 @@
 """A question as the model sees it: whose actions count, who scores it, and which items its rules allow."""
 
-import time
 from collections.abc import Generator
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -34,11 +33,13 @@ Steps = Generator[Scoring, Logits, Result]
 class Asked:
     """For `similar`, the history that is encoded is the one item; the user only bars items."""
 
-    def __init__(self, model: Model, encoder: Encoder, question: Question, history: History) -> None:
+    def __init__(
+        self, model: Model, encoder: Encoder, question: Question, history: History, now: float
+    ) -> None:
         self.model, self.encoder, self.question, self.history = model, encoder, question, history
         self.variant, self.ranker = model.variant_of(question.user)
         # A given time hides the actions after it. Without one, a client's fast clock must hide nothing.
-        self.until, now = (np.inf, time.time()) if question.time is None else (question.time, question.time)
+        self.until = np.inf if question.time is None else question.time
         profile, self.actions = history.header.profile, history.actions
         if question.recent:
             self.actions = np.concatenate([self.actions, self._clicks(question.recent, now)])

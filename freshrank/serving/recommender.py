@@ -1,5 +1,6 @@
 """Answers questions from one model version and their users' histories."""
 
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,13 +25,14 @@ class Recommender:
     """The caller lets one thread in at a time, so an answer never mixes two versions."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self._changed_at = model, time.time()
         self._encoder = Encoder(model)
         self.matcher = Matcher(model, self._encoder)
 
     def apply(self, delta: Delta) -> None:
         self.model.load(delta.arrays, delta.version)
         self.matcher.follow(delta.arrays)
+        self._changed_at = time.time()
 
     def answer(self, question: Question, history: History) -> Answer:
         (answer,) = self.answer_all([(question, history)])
@@ -59,7 +61,10 @@ class Recommender:
         return [answers[place] for place in range(len(steps))]
 
     def _steps(self, question: Question, history: History) -> Steps[Answer]:
-        asked, finder = Asked(self.model, self._encoder, question, history), None
+        asked, finder = (
+            Asked(self.model, self._encoder, question, history, self._now(question, history)),
+            None,
+        )
         if question.kind == "rank":
             names, rows, scores = yield from self._rank(asked, question.items)
         else:
@@ -71,6 +76,14 @@ class Recommender:
         if question.explain:
             Explainer(asked, self.matcher).explain(answer, rows, finder)
         return answer
+
+    def _now(self, question: Question, history: History) -> float:
+        """For pages the clock stops at the last change, or ageing actions would shuffle the list."""
+        if question.time is not None:
+            return question.time
+        if question.offset is None:
+            return time.time()
+        return min(time.time(), history.actions["time"][-1:].max(initial=self._changed_at))
 
     def _rank(self, asked: Asked, items: list[str]) -> Steps[tuple[list[str], np.ndarray, np.ndarray]]:
         if not items:

@@ -40,7 +40,8 @@ class Ragged:
         self._append(rows, values, lengths)
 
     def take(self, rows: np.ndarray) -> Runs:
-        return _gather(*self.arrays, rows.astype(np.int64)), self._places["length"][rows]
+        lengths = self._places["length"][rows]  # first, as compiled code checks no bounds
+        return _gather(*self.arrays, rows.astype(np.int64)), lengths
 
     def _make_room(self, more: int) -> None:
         rows = np.arange(self._places.size)

@@ -1,6 +1,7 @@
 """Filters, caps and pages, on a catalog that is larger than one pool of candidates."""
 
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -81,10 +82,16 @@ def test_pages_reach_every_item_once_and_start_with_the_plain_answer(shop):
         assert set(names(plain)) == set(names(paged))
 
 
+def test_the_clock_alone_moves_no_page(shop, monkeypatch):
+    shop.ingest([{"user": "lately", "item": NAMES[0]}])
+    page, plain = (shop.recommend("lately", offset=offset).items for offset in (0, None))
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
+    assert shop.recommend("lately", offset=0).items == page and shop.recommend("lately").items != plain
+
+
 def test_a_heavy_filter_leaves_the_index_alone_and_a_starved_index_is_searched_past(shop, monkeypatch):
     def best(**rules):
-        answer = shop.match("u0", 5, time=LATER, explain=False, **rules)
-        return names(answer)
+        return names(shop.match("u0", 5, time=LATER, **rules))
 
     index, expected, searches = shop._embedded.worker.recommender.matcher.index, best(exclude=["x0"]), []
     monkeypatch.setattr(index, "search", lambda *_: searches.append(1) or np.zeros(0, np.int32))

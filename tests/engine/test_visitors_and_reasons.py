@@ -69,6 +69,14 @@ def test_an_explanation_changes_no_item_and_describes_all_that_it_mentions(train
     assert few.items[0].explanation.attended == []  # no ranker took part
 
 
+def test_a_profile_alone_and_an_empty_answer_are_explained(trained):
+    trained.put_users([{"user": "fresh", "region": "north"}])
+    (interest,) = trained.recommend("fresh", explain=True).interests
+    assert (interest.actions, len(interest.items)) == ([], 5)
+    nothing = trained.recommend("u0", categories=["absent"], explain=True)
+    assert nothing.items == [] and not any(interest.items for interest in nothing.interests)
+
+
 def test_each_source_is_credited_with_what_only_it_could_find(open_engine, monkeypatch):
     engine = open_engine(ranker="lr", batch_size=32, exploration=0.5, candidates=4)
     engine.put_items({"item": name} for name in ["cup", "saucer", "hit", "habit", "near", "idle"])

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 
+from freshrank.stream.kafka.relay import Query, Relay
 from tests.stream.rigs import BIN, environment, eventually, produce, read_all
 
 
@@ -16,7 +17,9 @@ from tests.stream.rigs import BIN, environment, eventually, produce, read_all
 def worker():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            user = json.loads(self.rfile.read(int(self.headers["content-length"])))["user"]
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            server.asked.append((self.path, body))
+            user = body.get("user")
             if user == "slow":
                 server.release.wait()
             items = [{"item": "x" * 200, "score": 1}] * (10_000 if user == "greedy" else 1)
@@ -28,7 +31,7 @@ def worker():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.release = threading.Event()
+        server.release, server.asked = threading.Event(), []
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.release.set()
@@ -43,6 +46,18 @@ def agents(cluster, worker):
     with subprocess.Popen(command, env=env) as process:
         yield process
         process.kill()
+
+
+def test_the_relay_passes_on_every_rule_and_counts_what_came_of_each_query(cluster, worker):
+    relay = Relay(cluster, None, f"http://127.0.0.1:{worker.server_port}")
+    fields = {"item": "i", "recent": [], "categories": ["hats"], "offset": 0, "k": 3, "exclude_seen": False}
+    messages = [json.dumps(one).encode() for one in ({"kind": "similar"} | fields, {"user": "u", "k": -1})]
+    queries = [Query.open(message, "id") for message in (*messages, b"[]")]
+    replies = [json.loads(relay.reply(query)) for query in queries]
+    assert worker.asked == [("/v1/similar", fields)] and queries[0].agent == "matching"
+    assert replies[0]["items"] and replies[0]["fallback"] is None
+    rejected = {"bad k": 1, replies[2]["reason"]: 1}
+    assert relay.status() == {"queries_answered": 1, "queries_failed": 2, "rejected": rejected}
 
 
 def test_a_slow_query_blocks_no_other_and_is_not_acknowledged_before_its_answer(cluster, worker, agents):
