@@ -1,12 +1,13 @@
 # Each target installs what it needs into .venv, once. `make test ARGS="-k shop"` passes arguments on.
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 
 # uv is much quicker, but only pip reads pip's configuration, such as a private index.
 # $(call install,ENVIRONMENT,ARGUMENTS)
 install = $(BIN)/uv pip install --python $(1)/bin/python $(2) || $(1)/bin/python -m pip install $(2)
 
-.PHONY: demo install test lint bench constraints
+.PHONY: demo install test soak lint packages bench constraints
 
 demo: install
 	$(BIN)/freshrank demo $(ARGS)
@@ -14,7 +15,13 @@ demo: install
 install: .venv/.installed .venv/.kernels
 
 test: .venv/.installed-dev .venv/.kernels
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+soak: .venv/.installed-dev .venv/.kernels
+	FRESHRANK_TEST_SOAK=1 $(BIN)/python -m pytest tests/soak -s -o faulthandler_timeout=0 $(ARGS)
+
+packages: install
+	$(BIN)/python -m tests.packages
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ from freshrank.learner.join import Lesson, Showing
 from freshrank.learner.match_training import RecentItems
 from freshrank.learner.metrics import Progress
 from freshrank.learner.model import Model, check_ranker
+from freshrank.learner.placing import device_of
 from freshrank.learner.quota import Quota
 from freshrank.learner.sections import BySection, dump
 from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
@@ -65,6 +66,7 @@ class Learner:
     ) -> None:
         self._make_trainer = make_trainer
         check_ranker(settings)
+        device_of(settings)
         torch.set_num_threads(settings.threads)
         self._url = settings.snapshots_url(folder)
         self.snapshots = Snapshots(self._url)

@@ -8,6 +8,7 @@ import numpy as np
 
 from freshrank.config import CONTROL, Settings, Variant
 from freshrank.events import MAX_ACTION_NAMES, FreshrankError, Item
+from freshrank.learner.placing import place
 from freshrank.learner.sections import BySection, dump, joined
 from freshrank.learner.split import Split
 from freshrank.models.blender import Blender
@@ -121,6 +122,7 @@ class Model:
         if name in self._attached:
             raise FreshrankError(f"a ranker named {name} is attached already")
         self._attached[name] = ranker
+        place(self.settings, ranker)
         if isinstance(ranker, Ranker):
             self._connect(ranker)
         for space, vocabulary in self._spaces.items():

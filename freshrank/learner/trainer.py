@@ -11,6 +11,7 @@ from freshrank.learner.join import Lesson
 from freshrank.learner.match_training import SLATE, RecentItems, slate_draws, train_blender, train_mind
 from freshrank.learner.metrics import RECALL_AT, Progress
 from freshrank.learner.model import Model
+from freshrank.learner.placing import place
 from freshrank.learner.rank_training import RIVALS, Batch, rival_columns, train_ranker
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.numbers import CANDIDATE_NUMBERS
@@ -24,6 +25,7 @@ class Trainer:
     def __init__(self, model: Model, progress: Progress, recent: RecentItems) -> None:
         self._model, self._progress, self._recent = model, progress, recent
         self._encoder = Encoder(model)
+        place(model.settings, model.matcher, model.blender, *model.rankers.values())
         self.on_batch: list[Callable[[Batch, np.random.Generator], None]] = []  # more rankers to train
 
     def step(self, lessons: Sequence[Lesson], queries: Sequence[Query], sampled: bool) -> bool:

@@ -14,6 +14,7 @@ from freshrank.config import Settings
 from freshrank.events import Event, Record, Unavailable
 from freshrank.learner.intake import Arrival
 from freshrank.learner.model import Model
+from freshrank.learner.placing import device_of, place
 from freshrank.learner.snapshots import Delta, Snapshot
 from freshrank.serving.answers import Answer, Question
 from freshrank.serving.recommender import Recommender
@@ -37,6 +38,7 @@ class Worker:
         partition_of: Callable[[str], int] = lambda user: 0,
         prepare: Callable[[dict[str, Any]], None] = lambda settings: None,
     ) -> None:
+        device_of(settings)
         torch.set_num_threads(settings.threads)
         self.settings, self.store = settings, Store(folder / "worker")
         self.counts: Counter[str] = Counter()
@@ -87,9 +89,11 @@ class Worker:
 
     def load(self, snapshot: Snapshot) -> None:
         if not self._recommender or self._recommender.model.settings.layout() != snapshot.shape:
-            self._prepare(snapshot.shape | {"threads": self.settings.threads})
+            self._prepare(snapshot.shape | {"threads": self.settings.threads, "device": self.settings.device})
         model = Model(self.settings.with_layout(snapshot.shape))
         model.load(snapshot.arrays, snapshot.version, for_training=False)
+        # MIND and the blends stay on the CPU: for one request they are a few tiny products.
+        place(self.settings, *model.rankers.values())
         recommender = Recommender(model)
         with self._lock:
             self._recommender, self._updated_at = recommender, time.monotonic()
