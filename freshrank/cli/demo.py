@@ -53,7 +53,9 @@ def demo(
         from freshrank.cli.demo_engine import DemoEngine, learn
 
         folder = data_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="freshrank-demo-"))
-        experiment = {"variants": _EXPERIMENT} if stay_up and not settings.variants else {}
+        experiment = (
+            {"variants": _EXPERIMENT} if stay_up and "variants" not in settings.model_fields_set else {}
+        )
         engine = stack.enter_context(DemoEngine(folder, settings, snapshots=None, **experiment))
         records = chain.from_iterable(simulate(shop))
         clicks = learn(engine, records, events)

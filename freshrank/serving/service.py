@@ -8,7 +8,7 @@ from freshrank.serving.answers import Answer, Question, Receipt
 
 
 class Service(Protocol):
-    """Called from several threads at once. Any method but `ready` may block, or raise `Unavailable`.
+    """Called from several threads at once. Most methods may block, or raise `Unavailable`.
 
     A write takes unchecked records and returns once those that it accepts are durable.
     """
@@ -34,6 +34,9 @@ class Service(Protocol):
 
     def ready(self) -> bool:
         """Whether queries can be answered. It runs on the event loop, so it must not block."""
+
+    def trouble(self) -> str | None:
+        """Why writes fail at present, if they do. It must not block."""
 
     def owner(self, user: str) -> str | None:
         """The base URL of the other worker that holds this user's history, or None if it is held here."""

@@ -59,7 +59,6 @@ def test_a_bad_request_gets_a_json_error(http, path, body, status, reason):
         ("/v1/users/u/history?limit=0", "bad limit"),
         ("/v1/users/u/history?limit=" + "9" * 5000, "bad limit"),
         ("/v1/users?partition=-1", "bad partition"),
-        ("/v1/users?partition=1", "bad partition"),
         ("/v1/users?after=" + "u" * 257, "after too long"),
         ("/v1/timeline?since=nan", "bad since"),
     ],
@@ -166,3 +165,11 @@ def test_a_service_that_cannot_answer_is_healthy_but_not_ready(engine):
     engine.close()
     with in_thread(engine) as url, client(url) as http:
         assert [http.get(path).status_code for path in ("/health", "/ready")] == [200, 503]
+
+
+def test_a_service_that_cannot_write_is_degraded_and_not_ready(engine, monkeypatch):
+    monkeypatch.setattr(engine, "trouble", lambda: "the disk is full")
+    with in_thread(engine) as url, client(url) as http:
+        health, ready = http.get("/health"), http.get("/ready")
+    assert (health.status_code, health.json()) == (200, {"status": "degraded", "trouble": "the disk is full"})
+    assert (ready.status_code, ready.json()["error"]) == (503, "the disk is full")

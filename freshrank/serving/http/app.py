@@ -53,7 +53,7 @@ def create_app(service: Service, settings: Settings, key: str | None) -> FastAPI
         "status": reports.status,
         "timeline": reports.timeline,
         "metrics": reports.metrics,
-        "health": reports.health,
+        "health": routes.health,
         "index": pages.index,
         "docs": pages.docs,
         "openapi": pages.openapi,

@@ -99,11 +99,12 @@ OPERATIONS = (
     ),
     Endpoint("GET", "/metrics", "metrics", "Read the Prometheus metrics", "text/plain"),
     Endpoint(
-        "GET", "/health", "health", "Check that it is alive", Condition("ok"), audience=Audience.PROBES
+        "GET", "/health", "health", "Check that it is alive", Condition("ok"),
+        "While writes fail, `status` is `degraded` and `trouble` says why.", audience=Audience.PROBES,
     ),
     Endpoint(
         "GET", "/ready", "ready", "Check that it can answer", Condition("ready"),
-        "503 until queries can be answered.", audience=Audience.PROBES,
+        "503 until queries can be answered, and while writes fail.", audience=Audience.PROBES,
     ),
 )  # fmt: skip
 

@@ -25,9 +25,9 @@ _ERRORS = {
     415: "The body is compressed",
     429: "Too many requests are in progress. Try again after `Retry-After` seconds",
     431: f"More than {MAX_HEAD_BYTES // 2**10} KiB of URL and headers",
-    500: "A failure, such as a full disk",
-    503: "No model yet, too many connections, or the user's worker is changing or unreachable. "
-    "Try again after `Retry-After` seconds",
+    500: "A failure that the server's log explains",
+    503: "No model yet, too many connections, a full disk, a learner too far behind, or the user's worker is "
+    "changing or unreachable. Try again after `Retry-After` seconds",
 }
 _DESCRIPTION = (
     "A self-hosted recommender that learns while it serves. Bodies are JSON in UTF-8. A null field is "

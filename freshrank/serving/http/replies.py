@@ -38,8 +38,9 @@ class Recent(Struct):
     status: dict[str, Any]
 
 
-class Condition(Struct):
+class Condition(Struct, omit_defaults=True):
     status: str
+    trouble: str | None = None
 
 
 class Index(Struct):

@@ -13,7 +13,7 @@ from freshrank.serving.http.bodies import reply
 from freshrank.serving.http.lanes import Lane
 from freshrank.serving.http.metrics import Metrics
 from freshrank.serving.http.parameters import number
-from freshrank.serving.http.replies import Condition, Recent
+from freshrank.serving.http.replies import Recent
 from freshrank.serving.http.timeline import UNWATCHED_SECONDS, Timeline
 
 log = logging.getLogger(__name__)
@@ -43,9 +43,6 @@ class Reports:
         with self._lane:
             page = await self._lane.run(lambda: self._metrics.page(self._status()))
         return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    async def health(self, request: Request) -> Response:
-        return reply(Condition("ok"))
 
     async def keep_sampling(self) -> None:
         while True:

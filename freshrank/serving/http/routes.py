@@ -66,7 +66,7 @@ class Routes:
         def read() -> Response | str:
             if owner := self._service.owner(user):
                 return owner
-            events = self._service.history(user, limit) if limit else self._service.history(user)
+            events = self._service.history(user, limit)
             return reply(History([StoredEvent(*structs.astuple(event)) for event in events]))
 
         with self._queries:
@@ -88,7 +88,14 @@ class Routes:
             path = "/v1/users?" + urlencode({"partition": partition, "after": after})
             return await self._here_or_at_owner(read, request, path, b"")
 
+    async def health(self, request: Request) -> Response:
+        """Still 200 in trouble: a restart would not mend a full disk, and would end the reads too."""
+        trouble = self._service.trouble()
+        return reply(Condition("degraded" if trouble else "ok", trouble))
+
     async def ready(self, request: Request) -> Response:
+        if trouble := self._service.trouble():
+            raise Unavailable(trouble)
         if not self._service.ready():
             raise Unavailable("not ready to answer queries")
         return reply(Condition("ready"))

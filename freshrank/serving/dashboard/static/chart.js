@@ -4,7 +4,7 @@ import { fill, html, svg } from "./dom.js";
 import { clock } from "./format.js";
 
 const LEFT = 48, TOP = 8, BOTTOM = 92, LABELS = 109;
-const LEAST_SECONDS = 60;
+const LEAST_SECONDS = 60, GAP_SECONDS = 30;
 
 // Round limits that hold the values, two equal steps apart.
 function limits(values, fromZero) {
@@ -18,12 +18,12 @@ function limits(values, fromZero) {
   return [least, most];
 }
 
-// The stretches in which a figure is defined.
+// The stretches in which a figure is defined and the server was up.
 function runs(samples, key) {
   const found = [[]];
   for (const sample of samples) {
-    if (sample[key] == null) found.push([]);
-    else found.at(-1).push(sample);
+    if (sample[key] == null || sample.time - found.at(-1).at(-1)?.time > GAP_SECONDS) found.push([]);
+    if (sample[key] != null) found.at(-1).push(sample);
   }
   return found.filter((run) => run.length);
 }

@@ -14,6 +14,8 @@ const LIMITS = {
 };
 
 const prose = (text = "") => text.split("`").map((part, place) => (place % 2 ? html("code", {}, part) : part));
+// On one line, with a space after each comma and colon.
+const json = (value) => JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
 const nameOf = (reference) => reference.split("/").at(-1);
 const row = (head, ...cell) => html("tr", {}, html("th", { scope: "row" }, head), html("td", {}, cell));
 const table = (rows) => html("table", {}, html("tbody", {}, rows));
@@ -44,7 +46,7 @@ function fields(schema) {
 function command({ method, path, parameters, requestBody }) {
   const url = new URL(`.${path.replace(/{(\w+)}/, (_, name) => parameters.find((one) => one.name === name).example)}`, location);
   for (const one of parameters) if (one.in === "query") url.searchParams.set(one.name, one.example);
-  const body = requestBody ? ` \\\n  -d '${JSON.stringify(requestBody.content["application/json"].example)}'` : "";
+  const body = requestBody ? ` \\\n  -d '${json(requestBody.content["application/json"].example)}'` : "";
   return `curl ${method === "delete" ? "-X DELETE " : ""}'${url}'${body}`;
 }
 
@@ -59,7 +61,7 @@ function operation(one) {
     part("Parameters", one.parameters.length > 0 && table(one.parameters.map((p) => field(p.name, p.schema, p.required)))),
     part("Body", request && fields(request.schema)),
     part("Example", html("pre", {}, command(one))),
-    part(["Reply: ", reply.schema ? typeOf(reply.schema) : kind], reply.example ? html("pre", {}, JSON.stringify(reply.example)) : []),
+    part(["Reply: ", reply.schema ? typeOf(reply.schema) : kind], reply.example ? html("pre", {}, json(reply.example)) : []),
     html("p", { class: "hint" }, html("a", { href: "#errors" }, "Errors"), `: ${errors.join(", ")}`));
 }
 

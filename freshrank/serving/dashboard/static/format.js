@@ -6,7 +6,7 @@ const numbers = (options) => new Intl.NumberFormat("en", options).format;
 export const count = defined(numbers({}));
 export const compact = defined(numbers({ notation: "compact", maximumSignificantDigits: 3 }));
 export const fraction = defined((value) => value.toFixed(3));
-export const percent = defined(numbers({ style: "percent", maximumSignificantDigits: 3 }));
+export const percent = defined(numbers({ style: "percent", minimumFractionDigits: 1 }));
 
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [0.001, "ms"]];
 const unitOf = (seconds) => UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);

@@ -1,8 +1,13 @@
 // The charts, the variants and the rejections.
 
 import { Chart } from "./chart.js";
-import { byId, empty, fill, html, isolated, svg } from "./dom.js";
+import { byId, empty, fill, html, isolated, say, svg } from "./dom.js";
 import { compact, count, duration, fraction, percent } from "./format.js";
+
+const WARNINGS = {
+  disk_trouble: "The server cannot write to its disk.",
+  weights_held: "The ranker's metrics have collapsed, so its new weights are not served.",
+};
 
 const charts = [
   {
@@ -36,6 +41,7 @@ fill(byId("charts"), charts.map((chart) => chart.element));
 export function showOverview(samples, status) {
   for (const chart of charts) chart.show(samples);
   byId("no-events").hidden = status.events !== 0;
+  say(byId("warnings"), Object.keys(WARNINGS).filter((key) => status[key]).map((key) => WARNINGS[key]).join(" "));
   fill(byId("facts"), facts(status));
   fill(byId("variants"), variants(Object.entries(status.variants ?? {})));
   showRejected(Object.entries(status.rejected ?? {}));
@@ -46,13 +52,13 @@ function facts(status) {
     "Events": count(status.events),
     "AUC since the start": fraction(status.auc),
     "Model": status.model_version ?? "none yet",
-    "Model age": duration(status.model_age),
+    ...(status.model_age != null && { "Model age": duration(status.model_age) }),
   }).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value)));
 }
 
 function role({ share, serving }) {
   if (!share) return "in shadow";
-  return serving === false ? "held back; the control serves its users" : `${percent(share)} of users`;
+  return serving === false ? "held back; the control serves its users" : `${compact(100 * share)}% of users`;
 }
 
 function variants(all) {
@@ -72,12 +78,12 @@ function variants(all) {
         html("p", { class: "hint" }, one.ranker, " · ", role(one))),
       html("td", { class: "figure wide" }, count(one.shown)),
       html("td", { class: "figure wide" }, count(one.clicks)),
-      html("td", { class: "figure" }, fraction(one.auc)),
+      html("td", { class: "figure wide" }, fraction(one.auc)),
       html("td", { class: "figure" },
         html("strong", {}, percent(one.click_rate)),
         one.low != null && html("p", { class: "hint" }, `${percent(one.low)} to ${percent(one.high)}`)),
-      html("td", { width: "28%" }, one.low != null && interval(one)));
-  const heads = { Variant: "", Shown: "wide", Clicks: "wide", AUC: "", "Click rate": "" };
+      html("td", { width: "24%" }, one.low != null && interval(one)));
+  const heads = { Variant: "", Shown: "wide", Clicks: "wide", AUC: "wide", "Click rate": "" };
   const head = Object.entries(heads).map(([name, kind]) => html("th", { scope: "col", class: kind }, name));
   return html("table", {}, html("thead", {}, html("tr", {}, head, html("td", {}))), html("tbody", {}, all.map(row)));
 }

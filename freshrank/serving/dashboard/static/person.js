@@ -25,7 +25,7 @@ export function showPerson(answer, events, { onPick, before }) {
       ? html("span", {}, SOURCES.get(source) ?? source)
       : html("span", { class: `dot tone-${interest % 4}` }, `Found by interest ${interest + 1}`);
     const actions = attended.slice(0, 2).map(({ item, action, weight }) =>
-      [title(item), " (", isolated(action), `, ${Math.round(100 * weight)}%)`]);
+      [title(item), " (", isolated(action), `,\u00a0${Math.round(100 * weight)}%)`]);
     return [found, actions.length > 0 && html("span", {}, "Attended to ", joined(actions, ", "))];
   }
 
@@ -42,7 +42,7 @@ export function showPerson(answer, events, { onPick, before }) {
 
   function interest({ actions, items }, place) {
     const line = (label, some) => some.length > 0 && html("p", {}, html("span", { class: "muted" }, label), titles(some));
-    const theme = commonest([...actions, ...items].flatMap(categories));
+    const theme = commonest((actions.length ? actions : items).flatMap(categories));
     return html("li", {},
       html("strong", { class: `dot tone-${place % 4}` }, `Interest ${place + 1}`, theme && [": ", isolated(theme)]),
       line("From ", actions),
