@@ -130,7 +130,7 @@ class Settings(BaseSettings):
     max_items: int = Field(2_000_000, ge=1024, description="Item rows; the least recently used go")
     max_users: int = Field(2_000_000, ge=1024, description="Learned user rows; histories stay on disk")
     max_tokens: int = Field(500_000, ge=1024, description="Rows for attribute, profile and context values")
-    max_triggers: int = Field(50_000, ge=1024, description="Items and cohorts that keep co-visitation counts")
+    max_triggers: int = Field(30_000, ge=1024, description="Items and cohorts that keep co-visitation counts")
     dedupe_window: float = Field(30 * DAY, ge=0, description="Seconds for which an event's id is remembered")
     snapshots: str | None = Field(None, description="Path or fsspec URL; by default in the data folder")
     keep_snapshots: int = Field(5, ge=2, description="Snapshots kept for rollback")

@@ -22,7 +22,8 @@ from freshrank.events import FreshrankError
 
 FORMAT = 1
 _FORMAT_KEY = b"\xff\xffformat"
-_CACHE_BYTES, _MEMTABLE_BYTES = 48 << 20, 16 << 20
+_CACHE = Cache(64 << 20)  # for all of a process's stores
+_MEMTABLE_BYTES = 16 << 20
 
 
 def named(name: str) -> bytes:
@@ -122,7 +123,7 @@ class Store:
 def _options() -> Options:
     """Indexes and filters are paged through the cache, or memory would grow with the number of keys."""
     tables = BlockBasedOptions()
-    tables.set_block_cache(Cache(_CACHE_BYTES))
+    tables.set_block_cache(_CACHE)
     tables.set_bloom_filter(10, False)
     tables.set_index_type(BlockBasedIndexType.two_level_index_search())
     tables.set_partition_filters(True)

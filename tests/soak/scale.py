@@ -22,17 +22,18 @@ def catalog(items):
 
 
 def stream(users, items, count, first=0, late=False):
-    """Batches of clicks and skips, 100 a second. Half sweep through all the ids, and half favour a few.
+    """Batches of clicks and skips, 100 a second. `late` events are a year old: stored, and not trained on.
 
-    A user mostly clicks the items of one category. `late` events are a year old: stored, and not trained on.
+    Of every four, three sweep through the ids. In the fourth, a busy user meets a popular item of their taste.
     """
     for start in range(first, first + count, AT_ONCE):
         numbers = np.arange(start, min(start + AT_ONCE, first + count))
-        random, sweeps = np.random.default_rng(start), numbers % 2 == 0
-        who = np.where(sweeps, numbers // 2 % users, users * random.random(len(numbers)) ** 3).astype(int)
+        random, sweeps = np.random.default_rng(start), numbers % 4 != 0
+        turns = numbers - numbers // 4
+        who = np.where(sweeps, turns % users, users * random.random(len(numbers)) ** 3).astype(int)
         liked = (items // TASTES * random.random(len(numbers)) ** 3).astype(int) * TASTES + who % TASTES
-        what = np.where(sweeps, numbers // 2 * 7919 % items, liked)
-        clicked = random.random(len(numbers)) < np.where(sweeps, 0.1, 0.6)
+        what = np.where(sweeps, turns * 7919 % items, liked)
+        clicked = random.random(len(numbers)) < np.where(sweeps, 0.2, 0.7)
         times = START + numbers / 100 - late * 365 * 86_400
         yield [
             {
