@@ -24,7 +24,7 @@ def catalog(items):
 def stream(users, items, count, first=0, late=False):
     """Batches of clicks and skips, 100 a second. `late` events are a year old: stored, and not trained on.
 
-    Of every four, three sweep through the ids. In the fourth, a busy user meets a popular item of their taste.
+    Of every four, three sweep through the ids. In the fourth, a busy user meets an item of their taste.
     """
     for start in range(first, first + count, AT_ONCE):
         numbers = np.arange(start, min(start + AT_ONCE, first + count))

@@ -1,7 +1,7 @@
 """A million users and items and 20 million simulated events, through real processes on default settings.
 
-Training on all of them takes hours, so by default the first FRESHRANK_TEST_TAUGHT are trained on, which gives
-every user a row. The rest come late: they fill the histories of the learner and the worker, and teach nothing.
+Training on all of them takes hours, so only the first FRESHRANK_TEST_TAUGHT are trained on, which gives
+every user a row. The rest come late: they fill the learner's and the worker's histories, and teach nothing.
 """
 
 import os
