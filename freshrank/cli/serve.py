@@ -1,7 +1,6 @@
 """`freshrank serve`: the embedded server."""
 
 import socket
-import threading
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,7 +21,7 @@ def serve(settings: Settings) -> None:
     with bind_port(settings) as listener:
         from freshrank.engine import Engine
 
-        with Engine(settings.data_dir, settings) as engine:
+        with Engine(settings.data_dir, settings, background=True) as engine:
             serve_engine(engine, listener)
 
 
@@ -35,10 +34,6 @@ def bind_port(settings: Settings) -> socket.socket:
 def serve_engine(engine: "Engine", listener: socket.socket) -> None:
     from freshrank.serving.http import server
 
-    def flush_on_a_timer(stop: threading.Event) -> None:
-        while not stop.wait(engine.settings.publish_interval):
-            engine.flush()
-
     # torch has one thread count for the process, which a second engine would otherwise reset.
     warm_up(engine.settings.shape() | {"threads": engine.settings.threads})
-    server.serve(engine, engine.settings, listener, flush_on_a_timer)
+    server.serve(engine, engine.settings, listener, engine.keep_learning)

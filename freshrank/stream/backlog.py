@@ -19,14 +19,17 @@ class Backlog:
     def take(self, count: int) -> tuple[list[Arrival], int]:
         """Move on by up to `count` records. Returns those to learn, and how many a deletion cancelled."""
         self._fill(count)
-        kept, taken = [], min(count, len(self._read))
-        for _ in range(taken):
+        kept, cancelled = [], 0
+        for _ in range(min(count, len(self._read))):
             record, arrival = self._read.popleft()
             self.position += 1
-            if self.position >= self._deleted.get(record.user, 0):
-                self._deleted.pop(record.user, None)
+            if record.user not in self._deleted:
                 kept.append((record, arrival))
-        return kept, taken - len(kept)
+            elif self.position < self._deleted[record.user]:
+                cancelled += 1
+            else:  # the deletion itself, which is learned already
+                del self._deleted[record.user]
+        return kept, cancelled
 
     def deletions_ahead(self, start: int) -> list[Arrival]:
         """The deletions from `start` on, to be learned out of turn. Each cancels its user's earlier records.

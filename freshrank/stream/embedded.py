@@ -2,17 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from freshrank.config import Settings
 from freshrank.events import Deletion, FreshrankError, Item, Rejection, Unavailable, UserRecord
 from freshrank.learner.learner import Learner
 from freshrank.serving.worker import Worker
 from freshrank.state.users import Outcome
-from freshrank.stream.backlog import Backlog
+from freshrank.stream.feeder import Feeder
 from freshrank.stream.journal import EVENTS, ITEMS, Journal, Writes
 from freshrank.stream.turns import FairLock, Fuse, Saving
 
@@ -32,8 +32,9 @@ class Embedded:
     def __init__(self, folder: Path, settings: Settings, background: bool = False) -> None:
         """With `background`, the journal's backlog is left for `follow` from the start."""
         self._writing, self._learning, self._fuse = threading.RLock(), FairLock(), Fuse()
-        self._commits, self._checkpoints = Saving("writes cannot be stored"), Saving("checkpoints fail")
         self._background = background
+        self._commits = Saving("writes cannot be stored", lambda: self._background)
+        self._checkpoints = Saving("checkpoints fail", lambda: self._background)
         with ExitStack() as opened:
             self.learner = Learner(folder, settings)
             opened.callback(self.learner.close)
@@ -42,17 +43,10 @@ class Embedded:
             self.worker = Worker(folder, self.learner.settings)
             opened.callback(self.worker.close)
             self.journal = Journal(self.worker.store)
-            self._backlog = Backlog(self.journal, self.learner.position.get(EVENTS, 0))
-            self._publish()
-            self._learn_deletions(self._backlog.position)
-            self._learn_items()
-            self._learn_while(self._writes_wait)
-            self._publish()
+            self._feeder = Feeder(self.learner, self.worker, self.journal, self.commit, self._checkpoints)
+            self._feeder.learn_while(self._writes_wait)
+            self._feeder.publish()
             self._closer = opened.pop_all()
-
-    @property
-    def _unlearned(self) -> int:
-        return self.journal.ends[EVENTS] - self._backlog.position
 
     @property
     def trouble(self) -> str | None:
@@ -65,18 +59,20 @@ class Embedded:
                 with self._writing:
                     start, stored = self.journal.ends[EVENTS], self._store(records, rejections)
                 if self._background:
-                    self._learn_deletions(start)
-                self._learn_while(lambda: not self._background, partial=True)
-                self._publish()
+                    self._feeder.learn_deletions(start)
+                self._feeder.learn_while(self._writes_wait, partial=True)
+                self._feeder.publish()
             return stored
         with self._writing, self._fuse:
-            if self._background and self._unlearned >= self.learner.settings.max_backlog:
-                raise Unavailable(f"the learner is {self._unlearned:,} records behind: that is max_backlog")
+            behind, most = self._feeder.unlearned, self.learner.settings.max_backlog
+            if self._background and behind >= most:
+                raise Unavailable(f"the learner is {behind:,} records behind, and max_backlog is {most:,}")
             stored = self._store(records, rejections)
         if self._writes_wait():
             with self._learning, self._fuse:
-                if self._learn_while(self._writes_wait):
-                    self._publish()
+                self._feeder.learn_while(self._writes_wait)
+                if self._feeder.lag > self._feeder.unlearned:  # `follow` may have been quicker to learn
+                    self._feeder.publish()
         return stored
 
     def put_items(self, items: Sequence[Item], rejections: Sequence[Rejection]) -> None:
@@ -85,19 +81,19 @@ class Embedded:
             with self._writing:
                 self._mend()
                 self._commit(self.journal.append(ITEMS, items, time.time()) | self.journal.reject(rejections))
-            self._learn_items()
-            self._publish()
+            self._feeder.learn_items()
+            self._feeder.publish()
 
     def commit(self, writes: Writes) -> None:
-        """Store other keys in the worker's store, durably."""
+        """Change other keys of the worker's store, durably, and never in the middle of a write."""
         with self._writing, self._fuse:
             self._mend()
             self._commit(writes)
 
     def tick(self) -> None:
         with self._learning, self._fuse:
-            self._learn_while(lambda: True, partial=True)
-            self._tick()
+            self._feeder.learn_while(lambda: True, partial=True)
+            self._feeder.tick()
 
     def follow(self, stop: threading.Event) -> None:
         """Learn from the journal until `stop` is set. Items and deletions get their turn between batches."""
@@ -107,22 +103,22 @@ class Embedded:
             with self._learning, self._fuse:
                 now = time.monotonic()
                 due = now - ticked_at >= self.learner.settings.publish_interval
-                learned = self._learn_batch(partial=due)
+                learned = self._feeder.learn_batch(partial=due)
                 if self.trouble and now - tried_at >= _RETRY_SECONDS:
                     self._retry()
                     tried_at = time.monotonic()
                 if due:
-                    self._tick()
+                    self._feeder.tick()
                     ticked_at = time.monotonic()
             if not learned:
                 stop.wait(_POLL_SECONDS)
         with self._learning, self._fuse:
             deadline = time.monotonic() + _LAST_SECONDS
-            self._learn_while(lambda: time.monotonic() < deadline, partial=True)
+            self._feeder.learn_while(lambda: time.monotonic() < deadline, partial=True)
 
     def checkpoint(self) -> None:
         with self._learning, self._fuse:
-            self._checkpoint()
+            self._feeder.checkpoint()
 
     def rollback(self, version: int | None) -> int:
         with self._learning:
@@ -130,21 +126,22 @@ class Embedded:
             version = self.learner.rollback_target(version)
             with self._fuse:
                 self.learner.rollback(version)
-                self._publish()
+                self._feeder.publish()
             return version
 
     def status(self) -> dict[str, Any]:
         """Taken without a lock, so it answers during a long write."""
-        # First, and from what is served: at a lag of 0, the counts and the answers are complete.
-        lag = self.journal.ends[EVENTS] - self._served
+        lag = self._feeder.lag  # first, so that the counts beside a lag of 0 are complete
         own = {"lag": lag, "waiting": lag, "disk_trouble": self.trouble is not None}
         return self.learner.status() | own | {"rejected": dict(self.journal.reasons)}
 
     def close(self) -> None:
         with self._learning, self._writing, self._closer:
-            sound, self._fuse.cause = self._fuse.cause is None, "it was closed"
-            if sound and self.learner.has_unsaved:
-                self._checkpoint()
+            try:
+                if self._fuse.cause is None and self.learner.has_unsaved:
+                    self._feeder.checkpoint()
+            finally:
+                self._fuse.cause = "it was closed"
 
     def _store(self, records: Sequence[UserRecord], rejections: Sequence[Rejection]) -> int:
         self._mend()
@@ -155,7 +152,7 @@ class Embedded:
         return len(stored)
 
     def _commit(self, writes: Writes) -> None:
-        with self._writing, self._commits.attempt(self._background):
+        with self._writing, self._commits.attempt():
             self.worker.commit(writes, True)
 
     def _mend(self) -> None:
@@ -165,66 +162,10 @@ class Embedded:
 
     def _retry(self) -> None:
         with suppress(Unavailable):
-            self._mend()
-            self._learn_items()
+            self.commit({})
+            self._feeder.learn_items()
             if self._checkpoints.trouble:
-                self._checkpoint()
+                self._feeder.checkpoint()
 
     def _writes_wait(self) -> bool:
         return not self._background or self.learner.totals.events < FIRST_EVENTS
-
-    def _learn_items(self) -> None:
-        position = self.learner.position
-        for items, _ in self.journal.read(ITEMS, position.get(ITEMS, 0)):
-            self.learner.put_items(cast(list[Item], items))
-            position[ITEMS] = position.get(ITEMS, 0) + len(items)
-            self._checkpoint_if_due(by_time=False)
-
-    def _learn_deletions(self, start: int) -> None:
-        if deletions := self._backlog.deletions_ahead(start):
-            self.learner.learn(deletions)
-
-    def _learn_while(self, wanted: Callable[[], bool], partial: bool = False) -> bool:
-        """Whether there was a batch to learn."""
-        learned = False
-        while wanted() and self._learn_batch(partial):
-            learned = True
-        return learned
-
-    def _learn_batch(self, partial: bool) -> bool:
-        # What is learned stays in memory until a checkpoint, so learning waits while those fail.
-        if self._checkpoints.trouble or self._unlearned < (1 if partial else self.learner.batch_size):
-            return False
-        batch, cancelled = self._backlog.take(self.learner.batch_size)
-        if batch:
-            self.learner.learn(batch)
-        self.learner.totals.repeated += cancelled
-        self.learner.position[EVENTS] = self._backlog.position
-        self._checkpoint_if_due(by_time=False)
-        return bool(batch or cancelled)
-
-    def _tick(self) -> None:
-        if not self._unlearned:
-            self.learner.close_windows(time.time())
-        self._publish()
-        self._checkpoint_if_due(by_time=True)
-
-    def _publish(self) -> None:
-        if delta := self.learner.publish():
-            self.worker.follow(delta)
-        if self.worker.model_version != self.learner.model.version:
-            self.worker.load(self.learner.snapshots.read(self.learner.model.version))
-        self._served = self._backlog.position
-
-    def _checkpoint_if_due(self, by_time: bool) -> None:
-        if not self._checkpoints.trouble and self.learner.checkpoint_due(by_time):
-            with suppress(Unavailable):
-                self._checkpoint()
-
-    def _checkpoint(self) -> None:
-        self._publish()
-        with self._checkpoints.attempt(self._background):
-            self.learner.checkpoint()
-        self._publish()
-        for log, position in self.learner.position.items():
-            self._commit(self.journal.trim(log, position))

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from freshrank.events import FreshrankError, Unavailable
@@ -42,17 +42,17 @@ class Fuse:
 class Saving:
     """One way of writing to disk, which can simply be tried again after a failure."""
 
-    def __init__(self, trouble: str) -> None:
-        self._trouble = trouble
+    def __init__(self, trouble: str, may_retry: Callable[[], bool]) -> None:
+        self._trouble, self._may_retry = trouble, may_retry
         self.trouble: str | None = None
 
     @contextmanager
-    def attempt(self, may_retry: bool) -> Iterator[None]:
-        """With `may_retry`, a failure is noted in `trouble` and raised as `Unavailable`."""
+    def attempt(self) -> Iterator[None]:
+        """If it may be retried, a failure is noted in `trouble` and raised as `Unavailable`."""
         try:
             yield
         except (FreshrankError, OSError) as error:
-            if not may_retry:
+            if not self._may_retry():
                 raise
             if not self.trouble:
                 log.error("%s: %s", self._trouble, error)
