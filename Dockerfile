@@ -12,9 +12,15 @@ RUN useradd --uid 10001 --create-home freshrank \
 # The dependencies have a layer of their own, so that a change of the code does not fetch them again.
 WORKDIR /src
 COPY pyproject.toml constraints.txt ./
-RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
+# cuda takes the gpu extra in place of faiss-cpu: the two wheels would overwrite each other's files.
+ARG DEVICE=cpu
+RUN python -c "import sys, tomllib; \
+project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+cpu = project['dependencies']; \
+cuda = [one for one in cpu if not one.startswith('faiss-cpu')] + project['optional-dependencies']['gpu']; \
+print(*{'cpu': cpu, 'cuda': cuda}[sys.argv[1]], sep='\n')" "$DEVICE" > requirements.txt \
     && pip install -c constraints.txt -r requirements.txt
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY freshrank freshrank
 RUN pip install --no-deps .
 

@@ -1,5 +1,7 @@
 """A device's copies of arrays that live on the host. They catch up when a batch is sent."""
 
+import weakref
+
 import numpy as np
 import torch
 
@@ -26,7 +28,8 @@ class Rows:
     """Of an embedding table's vectors. Only the rows that it is told of are sent again."""
 
     def __init__(self, table: Table, device: torch.device) -> None:
-        self._table, self._changed = table, Table()
+        # The table holds its mirror. A cycle would keep the device's memory until the next collection.
+        self._table, self._changed = weakref.proxy(table), Table()
         self._vectors = torch.zeros(table["vector"].shape, device=device)
         self.used: list[tuple[torch.Tensor, torch.Tensor]] = []  # bags of rows, and their vectors
         self.note(np.arange(table.size))

@@ -113,6 +113,11 @@ def same(one, other):
     return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=2e-5)
 
 
+def repeated(one, other):
+    """After equal steps. A GPU sums some gradients in no fixed order."""
+    return same(one, other) if BUILT_ON.type == "cuda" else np.array_equal(one, other)
+
+
 def trained_auc(ranker, example, enough):
     """Of the last ten batches, each scored before it is learned. `example(step)` gives inputs and labels."""
     labels, logits = [], []

@@ -1,6 +1,8 @@
 """A network on another device against its twin on the CPU."""
 
 import logging
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,17 +10,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshrank import Engine
 from freshrank.config import Settings
 from freshrank.events import FreshrankError
 from freshrank.learner import placing
 from freshrank.models import link
 from freshrank.models.blender import Blender
+from freshrank.models.embedding import Embedding
 from freshrank.models.kept import nearest_places
 from freshrank.models.mind import LIKENESSES, Mind
 from freshrank.models.ranker import RANKERS, Ranker
 from freshrank.retrieval import gpu_index
 from freshrank.retrieval.hamming import hamming_top_k
 from freshrank.retrieval.index import FaissIndex
+from freshrank.state.table import Table
+from tests.engine.support import CATALOG, assert_worker_equals_learner, learner, served, tastes
 from tests.models.stand_in import DEVICE
 from tests.models.support import LONG, ROWS, SHORT, build, candidates, requests, same, scores, stirred
 
@@ -164,6 +170,29 @@ def test_the_stand_in_refuses_a_mix_up(stand_in, mistake):
         mistake(torch.ones(2).to(DEVICE))
 
 
+def test_an_engine_on_a_device_answers_as_the_cpu_does_from_its_folder(device, tmp_path, monkeypatch):
+    def ranked(engine):
+        return {
+            one.item: one.score for one in engine.rank("u0", [i["item"] for i in CATALOG], time=2e9).items
+        }
+
+    with monkeypatch.context() as patch:
+        patch.setattr(placing, "device_of", lambda settings: device)
+        with Engine(tmp_path, short_history=2, top_k=2) as engine:
+            engine.put_items(CATALOG)
+            engine.ingest([one | {"user": f"u{n % 2}"} for n, one in enumerate(tastes(12))])
+            engine.flush()
+            trained = learner(engine).model
+            for network in trained.matcher, trained.blender, trained.ranker, served(engine).ranker:
+                assert network.link.device == device
+            assert trained.ranker.dense["train_steps"][0] and not learner(engine).totals.skipped_steps
+            assert_worker_equals_learner(engine)
+            assert engine.recommend("u0", exclude_seen=False).items
+            on_device = ranked(engine)
+    with Engine(tmp_path) as engine:
+        assert ranked(engine) == pytest.approx(on_device, abs=1e-5)
+
+
 def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert placing.device_of(Settings(device="auto")).type == "cpu"
@@ -179,3 +208,13 @@ def test_with_faiss_cpu_matching_stays_on_the_cpu_and_says_so_once(monkeypatch, 
         for name, warnings in ("cpu", 0), ("auto", 1), ("cuda", 1):
             assert type(placing.matching_index(Settings(device=name))) is FaissIndex
             assert len(caplog.records) == warnings
+
+
+def test_the_benchmark_passes_a_sound_device_and_fails_one_with_stale_rows(device, monkeypatch):
+    main = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "device.py"))["main"]
+    arguments = (
+        f"--device {device} --models eta-short --candidates 4 --together 2 --batch 2 --repeats 1".split()
+    )
+    assert main(arguments) == 0
+    monkeypatch.setattr(Embedding, "touch", Table.touch)
+    assert main(arguments) == 1

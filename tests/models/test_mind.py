@@ -3,7 +3,17 @@ import pytest
 import torch
 
 from freshrank.models.mind import Mind
-from tests.models.support import ROWS, SHORT, build, copy_of, requests, stirred, unpadded, with_other_item
+from tests.models.support import (
+    ROWS,
+    SHORT,
+    build,
+    copy_of,
+    repeated,
+    requests,
+    stirred,
+    unpadded,
+    with_other_item,
+)
 
 ON_EITHER_DEVICE = True
 CATALOG = np.arange(1, ROWS["items"], dtype=np.int32)
@@ -68,7 +78,7 @@ def test_answers_repeat_and_survive_save_and_load(matcher):
     assert np.array_equal(interests(mind, batch), interests(mind, batch))
     for model in mind, copy:
         train(model, batch, targets)
-    assert np.array_equal(interests(copy, batch), interests(mind, batch))
+    assert repeated(interests(copy, batch), interests(mind, batch))
 
 
 def test_both_of_a_users_planted_interests_are_found(matcher):

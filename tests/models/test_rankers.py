@@ -19,6 +19,7 @@ from tests.models.support import (
     build,
     candidates,
     copy_of,
+    repeated,
     requests,
     same,
     scores,
@@ -152,7 +153,7 @@ def test_answers_repeat_and_survive_save_and_load(name):
     assert np.array_equal(scores(ranker, *inputs), scores(ranker, *inputs))
     for model in ranker, copy:  # the next step needs the optimizer's state too
         model.learn(model(*inputs).engaged.sum(), 0.01)
-    assert np.array_equal(scores(copy, *inputs), scores(ranker, *inputs))
+    assert repeated(scores(copy, *inputs), scores(ranker, *inputs))
 
 
 @every_ranker
