@@ -13,8 +13,9 @@ from freshrank.config import load_settings
 from freshrank.events import Event, FreshrankError, Unavailable
 from freshrank.serving.answers import Question
 from freshrank.stream.kafka.asking import ask
-from freshrank.stream.kafka.cluster import TRIMMED_MS, Cluster
+from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.reader import Reader
+from freshrank.stream.kafka.topics import TRIMMED_MS
 from tests.stream.rigs import freshrank, send
 
 

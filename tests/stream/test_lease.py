@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from confluent_kafka import Consumer
 
 from freshrank.events import FreshrankError
 from freshrank.learner.learner import EPOCH
+from freshrank.stream.kafka.cluster import MEMBERSHIP
 from freshrank.stream.kafka.learning import Learning
 from freshrank.stream.kafka.lease import Lease
 from tests.stream.rigs import events, eventually, learn, learning, read_all, send
@@ -50,6 +52,18 @@ def test_of_learners_that_start_together_one_gets_the_lease(cluster):
         list(threads.map(Lease.close, leases))
     assert sorted("another learner is running" in str(error) for error in errors) == [False, True, True]
     assert None in errors
+
+
+def test_a_member_that_has_the_partition_but_never_renews_is_waited_out(cluster):
+    """As one that was killed while it joined."""
+    config = cluster.config() | MEMBERSHIP | {"group.id": cluster.name("learner")}
+    with closing(Consumer(config)) as ghost:
+        ghost.subscribe([cluster.deltas])
+        eventually(lambda: ghost.poll(0) or ghost.assignment())
+        with closing(Lease(cluster, threading.Event())) as lease:
+            eventually(lambda: ghost.poll(0) or lease._last_seen is not None)
+            ghost.close()
+            lease.hold()
 
 
 @pytest.mark.parametrize("gone", [False, True], ids=["the other still runs", "the other came and went"])

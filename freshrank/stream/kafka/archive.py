@@ -20,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from freshrank.events import FreshrankError
 from freshrank.learner.snapshots import _sync
+from freshrank.state import store
 
 FORMAT = 1
 KEPT = 2  # so that one damaged file loses nothing
@@ -60,11 +61,12 @@ class Archive:
         """The file gets its name only when it is whole. Returns the number of entries."""
         folder, count = f"{self._root}/{partition}", 0
         stem, local = f"{folder}/{offset}-{time.time_ns()}", isinstance(self._files, LocalFileSystem)
+        formats = {"format": FORMAT, "store": store.FORMAT}  # of the file, and of its keys and values
         self._files.makedirs(folder, exist_ok=True)
         try:
             with self._files.open(f"{stem}.unfinished", "wb") as file:
                 with gzip.GzipFile("", "wb", 1, file) as stream:
-                    stream.write(_framed(self._header(partition, offset)))
+                    stream.write(_framed(formats | self._subject(partition, offset)))
                     for block in _blocks(entries):
                         stream.write(_framed(block))
                         count += len(block)
@@ -91,9 +93,9 @@ class Archive:
                 header = msgspec.msgpack.decode(_unframe(stream), type=dict[str, int])
         except (EOFError, gzip.BadGzipFile, zlib.error, msgspec.DecodeError) as error:
             raise Damaged(f"the history snapshot {saved.path} is damaged: {error}") from None
-        if header.get("format", 0) > FORMAT:
+        if header.get("format", 0) > FORMAT or header.get("store", 0) > store.FORMAT:
             raise FreshrankError(f"{saved.path} is from a newer freshrank: upgrade this worker to read it")
-        if header != self._header(partition, saved.offset):
+        if not self._subject(partition, saved.offset).items() <= header.items():
             raise Damaged(f"the history snapshot {saved.path} is of another topic, partition or offset")
 
     def read(self, saved: Saved) -> Iterator[Entries]:
@@ -112,8 +114,8 @@ class Archive:
             with suppress(FileNotFoundError):
                 self._files.rm_file(one.path)
 
-    def _header(self, partition: int, offset: int) -> dict[str, int]:
-        return {"format": FORMAT, **self._identity, "partition": partition, "offset": offset}
+    def _subject(self, partition: int, offset: int) -> dict[str, int]:
+        return {**self._identity, "partition": partition, "offset": offset}
 
     def _list(self, partition: int, suffix: str) -> list[Saved]:
         self._files.invalidate_cache()

@@ -15,11 +15,12 @@ from confluent_kafka import (
     TopicPartition,
     murmur2,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, TopicDescription
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, TopicDescription
 
 from freshrank.config import Settings
 from freshrank.events import FreshrankError, Unavailable
 from freshrank.state.ids import stable_id
+from freshrank.stream.kafka.topics import new_topics
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +33,6 @@ MEMBERSHIP = {
     "heartbeat.interval.ms": 500,
 }
 _CREATION_SECONDS = 30
-_DAY_MS = 86_400_000
-# A century. Kafka expires nothing, and this value marks the topic as one that the learner may trim.
-TRIMMED_MS = 36_525 * _DAY_MS
-_TRIMMED = {"retention.ms": TRIMMED_MS, "retention.bytes": -1, "segment.ms": _DAY_MS}
-# Not compacted: Kafka would then refuse an item that has no key.
-_FOREVER = {"retention.ms": -1, "retention.bytes": -1}
-# Limited by size alone: the last manifest, which names the snapshot, must outlast a stopped learner.
-_LATEST_BYTES = {"retention.ms": -1, "retention.bytes": 4 << 30, "segment.bytes": 256 << 20}
-_A_DAY = {"retention.ms": _DAY_MS, "segment.ms": _DAY_MS}
 
 
 class Place(NamedTuple):
@@ -189,19 +181,8 @@ class Cluster:
             told = problem
 
     def _create_topics(self, existing: Collection[str]) -> dict[str, TopicDescription]:
-        wanted = {
-            self.events: (self.settings.partitions, _TRIMMED),
-            self.items: (1, _FOREVER),
-            self.deltas: (1, _LATEST_BYTES),
-            self.queries: (self.settings.partitions, _A_DAY),
-            self.answers: (1, _A_DAY),
-            self.dead_letters: (1, {"retention.ms": 30 * _DAY_MS}),
-        }
-        missing = [
-            NewTopic(name, count, self.settings.replication or -1, config={k: str(v) for k, v in own.items()})
-            for name, (count, own) in wanted.items()
-            if name not in existing
-        ]
+        wanted = new_topics(self.settings)
+        missing = [topic for name, topic in wanted.items() if name not in existing]
         for name, future in self.admin.create_topics(missing).items() if missing else ():
             try:
                 future.result()

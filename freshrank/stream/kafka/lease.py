@@ -1,7 +1,7 @@
 """The right to be the learner: the one partition of `deltas`, as a member of a consumer group.
 
-A member that joins is answered once every other member has answered or timed out, and the sticky assignor
-leaves the partition with a live holder. So one empty assignment proves that there is another learner.
+The sticky assignor leaves the partition with a live holder, who renews the lease by committing a token and
+a count. A member without the partition watches those: the group may also have given it to one that has died.
 """
 
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # The group accepts a commit only from a member, and then keeps that member for a whole session.
 _VALID_SECONDS = SESSION_SECONDS - 2
-_RENEW_SECONDS = 1.0
+_RENEW_SECONDS = 0.5
 _QUIET_SECONDS = 2 * SESSION_SECONDS
 
 
@@ -33,8 +33,9 @@ class Lease:
             cluster.config() | MEMBERSHIP | {"group.id": cluster.name("learner"), "enable.auto.commit": False}
         )
         self._consumer.subscribe([self._topic], self._assign, self._revoke, self._revoke)
-        self._assigned = self._lapsed = self._closed = False
-        self._problem: str | None = None
+        self._joined = self._assigned = self._lapsed = self._closed = False
+        self._renewals = 0
+        self._last_seen: str | None = None
         self._renewed_at: float | None = None
         self._thread = ThreadPoolExecutor(1, "lease")
         self._keeping = self._thread.submit(self._keep)
@@ -49,7 +50,7 @@ class Lease:
         since, told = time.monotonic(), False
         while True:
             self.check()
-            if self._assigned and self._age() < _VALID_SECONDS:
+            if self._assigned and not self._lapsed and self._age() < _VALID_SECONDS:
                 return
             waited = time.monotonic() - since
             if self._stop.is_set() and waited > _QUIET_SECONDS:
@@ -72,39 +73,39 @@ class Lease:
             notice = self._consumer.poll(0.05)
             if notice is not None and (error := notice.error()):
                 log.warning("Kafka: %s", explain(error))
-            if self._assigned and not self._problem and self._age() >= _RENEW_SECONDS:
-                with suppress(KafkaException):  # a rebalance or an outage; `hold` waits meanwhile
+            with suppress(KafkaException):  # a rebalance or an outage; `hold` waits meanwhile
+                if self._joined and (self._lapsed or not self._assigned):
+                    self._look_for_another()
+                if self._assigned and self._age() >= _RENEW_SECONDS:
                     self._renew()
-            if self._problem:
-                raise FreshrankError(self._problem)
+
+    def _look_for_another(self) -> None:
+        (last,) = self._consumer.committed([TopicPartition(self._topic, 0)], PATIENCE)
+        mark = last.metadata or ""
+        if mark.startswith(self._token):
+            return
+        if mark and self._lapsed:  # even if it has gone again
+            raise FreshrankError(
+                f"another learner has taken over {self._topic} while this one was out of touch"
+            )
+        if self._last_seen not in (None, mark):
+            raise FreshrankError(
+                f"another learner is running on {self._topic}: stop it, or set another topic_prefix"
+            )
+        self._last_seen = mark
 
     def _renew(self) -> None:
-        if self._lapsed:
-            # Another may have come and gone. Each holder leaves its token as the commit's metadata.
-            (last,) = self._consumer.committed([TopicPartition(self._topic, 0)], PATIENCE)
-            if last.metadata and last.metadata != self._token:
-                return self._give_up()
-        asked_at = time.monotonic()
-        self._consumer.commit(offsets=[TopicPartition(self._topic, 0, 0, self._token)], asynchronous=False)
+        self._renewals += 1
+        asked_at, mark = time.monotonic(), f"{self._token} {self._renewals}"
+        self._consumer.commit(offsets=[TopicPartition(self._topic, 0, 0, mark)], asynchronous=False)
         self._renewed_at, self._lapsed = asked_at, False
-        return None
 
     def _assign(self, consumer: Consumer, given: list[TopicPartition]) -> None:
         consumer.incremental_assign([TopicPartition(one.topic, one.partition, OFFSET_END) for one in given])
         consumer.pause(given)
         self._assigned |= any(one.partition == 0 for one in given)
-        if not self._assigned:
-            self._give_up()
+        self._joined = True
 
     def _revoke(self, _: Consumer, taken: list[TopicPartition]) -> None:
         if any(one.partition == 0 for one in taken):
             self._assigned, self._lapsed = False, self._renewed_at is not None
-
-    def _give_up(self) -> None:
-        self._assigned = False
-        if self._renewed_at is None:
-            self._problem = (
-                f"another learner is running on {self._topic}: stop it, or set another topic_prefix"
-            )
-        else:
-            self._problem = f"another learner has taken over {self._topic} while this one was out of touch"

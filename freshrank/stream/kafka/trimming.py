@@ -9,7 +9,8 @@ import threading
 import time
 
 from freshrank.stream.kafka.archive import KEPT, Archive, without_secrets
-from freshrank.stream.kafka.cluster import TRIMMED_MS, Cluster
+from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.topics import TRIMMED_MS
 
 log = logging.getLogger(__name__)
 
