@@ -12,6 +12,7 @@ from freshrank.config import Settings
 
 _LAGS = {"lag": "to learn", "worker_lag": "for this worker to store"}
 _QUALITY = {"recent_auc": "recent AUC", "user_auc": "per user", "recall": "recall@50"}
+_SILENT_SECONDS = 30
 _LEADING = {*_LAGS, *_QUALITY, "waiting", "model_version", "model_age", "rejected", "variants"}
 
 
@@ -34,6 +35,8 @@ def status(invocation: typer.Context, settings: Settings, as_json: AsJson = Fals
 
 def print_status(figures: dict[str, Any]) -> None:
     lags = [f"{shown(figures[key])} records {label}" for key, label in _LAGS.items() if figures.get(key)]
+    if (silence := figures.get("learner_age") or 0) > _SILENT_SECONDS:
+        lags.append(f"the learner was last heard {_duration(silence)} ago")
     age = "" if figures.get("model_age") is None else f", {_duration(figures['model_age'])} old"
     held = "; new weights are held back" if figures.get("weights_held") else ""
     print_facts(

@@ -7,9 +7,9 @@ import torch
 
 from freshrank.learner.encoding import Encoded, Encoder
 from freshrank.learner.model import Model
+from freshrank.learner.placing import matching_index
 from freshrank.models.inputs import Candidates
 from freshrank.models.mind import SHARPNESS
-from freshrank.retrieval.index import FaissIndex, Index
 from freshrank.retrieval.simhash import simhash
 from freshrank.serving.nearest import nearest_among
 from freshrank.serving.sources import COUNTED, Sources
@@ -41,7 +41,7 @@ class Matcher:
         settings = model.settings
         self._counted = np.array([source in settings.sources for source in COUNTED], np.float32)
         self.sources = Sources(model, encoder)
-        self.index: Index = FaissIndex(settings.matcher_bits, settings.threads)
+        self.index = matching_index(settings)
         size = model.items.size
         self.index.update(np.arange(size), model.matcher.items["fingerprint"][:size])
 

@@ -93,9 +93,9 @@ def test_status_leads_with_what_an_operator_needs(capsys):
         "recent_auc": 0.7,
         "rejected": {"bad time": 2},
     }
-    print_status(figures | {"variants": {"b": tested, "idle": dict.fromkeys(tested)}})
+    print_status(figures | {"learner_age": 45, "variants": {"b": tested, "idle": dict.fromkeys(tested)}})
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line] == [
-        "lag 1,200 records to learn",
+        "lag 1,200 records to learn, the learner was last heard 45.0 s ago",
         "model version 7, 10 minutes old",
         "quality recent AUC 0.7000, per user -, recall@50 -",
         "rejected bad time 2",
@@ -103,6 +103,7 @@ def test_status_leads_with_what_an_operator_needs(capsys):
         "b sim 50% 2,000 100 5.00% 4.00% to 6.00% -",
         "idle - - - - - - -",
         "events 9",
+        "learner_age 45",
     ]
 
 
