@@ -14,6 +14,7 @@ from freshrank.events import (
     Event,
     FreshrankError,
     Item,
+    Record,
     Rejection,
     parse_each,
     parse_event,
@@ -27,7 +28,7 @@ from freshrank.serving.keywords import Asking, Finding, Id, Rules
 from freshrank.stream.embedded import Embedded
 from freshrank.stream.export import Export, Exported
 
-Parsed = TypeVar("Parsed")
+Parsed = TypeVar("Parsed", bound=Record)
 _AT_ONCE = 10_000
 
 

@@ -99,8 +99,8 @@ class Matcher:
             rows = self.index.search(queries, fetched * len(allowed) // count)
             rows = rows[allowed[rows]]
         if few or (narrowed and len(rows) < min(k, count)):
-            rows = np.flatnonzero(allowed)
-            rows = nearest_among(items["fingerprint"], rows, queries, fetched * len(queries)).astype(np.int32)
+            among = np.flatnonzero(allowed).astype(np.int32)
+            rows = nearest_among(items["fingerprint"], among, queries, fetched * len(queries))
         if len(rows) <= k:
             return rows
         return np.sort(rows[np.argpartition(-self._cosines(vectors, rows), k)[:k]])

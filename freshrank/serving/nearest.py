@@ -14,9 +14,9 @@ def nearest_among(fingerprints: np.ndarray, rows: np.ndarray, queries: np.ndarra
     bits = 64 * fingerprints.shape[1]
     distances, counts = np.empty(len(rows), np.int16), np.zeros(bits + 1, np.int64)
     for place, row in enumerate(rows):
-        least = bits
+        least = np.int64(bits)
         for query in range(len(queries)):
-            distance = 0
+            distance = np.int64(0)
             for word in range(fingerprints.shape[1]):
                 distance += np.int64(popcount(queries[query, word] ^ fingerprints[row, word]))
             least = min(least, distance)

@@ -121,6 +121,16 @@ def test_only_an_item_that_exploration_brought_is_called_new(open_trained):
     assert called_new == [after.keys() - before.keys() for before, after in zip(*told.values(), strict=True)]
 
 
+def test_a_user_is_scored_by_the_variant_that_the_answer_names(open_trained):
+    engine, scorers = open_trained(variants={"b": {"ranker": "lr", "share": 0.5}}), []
+    served(engine).split.set_open("b", True)  # a new variant would first have to learn
+    for name, ranker in served(engine).rankers.items():
+        ranker.register_forward_hook(lambda *_, name=name: scorers.append(name))
+    users = [None, *(f"u{n}" for n in range(12))]
+    named = [engine.recommend(user, recent=NAMES[:1], exclude_seen=False).variant for user in users]
+    assert named == scorers and named[0] == "control" and "b" in named
+
+
 def test_questions_share_a_ranker_call_and_fail_alone(trained, monkeypatch):
     worker, calls = trained._embedded.worker, []
     fields = {"time": LATER, "exclude_seen": False, "items": NAMES}

@@ -62,7 +62,7 @@ class Relay:
             log.exception("a query failed")
             failure = FreshrankError("internal error: see the query agents' log")
         with self._counting:
-            self._outcomes[failure and describe(failure)[0]["reason"]] += 1
+            self._outcomes[describe(failure)[0]["reason"] if failure else None] += 1
         return encode_answer(query.id, failure) if failure else message
 
     def status(self) -> dict[str, Any]:
