@@ -18,7 +18,6 @@ _LOOKS = (
     *("Amber", "Alpine", "Classic", "Coastal", "Compact", "Cosy", "Everyday"),
     *("Harbour", "Indigo", "Maple", "Nordic", "Slate", "Urban"),
 )
-_MARKS = "", " Lite", " Plus", " II", " Pro", " Mini", " Max"
 _THINGS = {
     "shoes": ("Trail Runners", "Loafers", "Hiking Boots", "Sandals"),
     "jackets": ("Parka", "Raincoat", "Fleece", "Blazer"),
@@ -36,14 +35,14 @@ _THINGS = {
 
 
 def titled(item: Item) -> Item:
-    """The title says no more of the item's hidden style than its brand does.
+    """The title is unique, and says no more of the item's hidden style than its brand does.
 
     >>> titled(Item("pets-0014", {"category": "pets", "brand": "brand-45"})).attributes["title"]
-    'Alpine Cat Tree'
+    'Alpine Cat Tree 14'
     """
     number, brand = (int(str(text).rpartition("-")[2]) for text in (item.item, item.attributes["brand"]))
     thing = _THINGS[str(item.attributes["category"])][brand % STYLES]
-    title = f"{_LOOKS[number % len(_LOOKS)]} {thing}{_MARKS[number % len(_MARKS)]}"
+    title = f"{_LOOKS[number % len(_LOOKS)]} {thing} {number}"
     return Item(item.item, item.attributes | {"title": title})
 
 

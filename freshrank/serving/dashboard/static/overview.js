@@ -62,7 +62,7 @@ function role({ share, serving }) {
 }
 
 function variants(all) {
-  if (!all.length) return empty("No experiment is running. Name rankers in the variants setting to compare them live.");
+  if (!all.length) return empty("Not reported yet.");
   const ends = all.flatMap(([, { low, high }]) => (low == null ? [] : [low, high]));
   const least = Math.min(...ends), range = Math.max(...ends) - least || 1;
   const x = (rate) => `${4 + (92 * (rate - least)) / range}%`;
@@ -85,7 +85,10 @@ function variants(all) {
       html("td", { width: "24%" }, one.low != null && interval(one)));
   const heads = { Variant: "", Shown: "wide", Clicks: "wide", AUC: "wide", "Click rate": "" };
   const head = Object.entries(heads).map(([name, kind]) => html("th", { scope: "col", class: kind }, name));
-  return html("table", {}, html("thead", {}, html("tr", {}, head, html("td", {}))), html("tbody", {}, all.map(row)));
+  return [
+    html("table", {}, html("thead", {}, html("tr", {}, head, html("td", {}))), html("tbody", {}, all.map(row))),
+    all.length === 1 && html("p", { class: "hint" }, "No experiment is running. The variants setting starts one."),
+  ];
 }
 
 // The list outlives its rows, so that it keeps its scroll position.
