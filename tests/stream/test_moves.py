@@ -2,19 +2,22 @@
 
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from freshrank.events import Deletion, FreshrankError, Unavailable
+from freshrank.serving.worker import Worker
 from freshrank.state.store import Store
 from freshrank.stream.kafka import saving
 from freshrank.stream.kafka.archive import Archive
 from freshrank.stream.kafka.messages import letter_of
 from freshrank.stream.kafka.sender import Sender
+from freshrank.stream.kafka.shelf import Shelf
 from freshrank.stream.kafka.trimming import Trimmer
-from tests.stream.rigs import changed, events, eventually, forget, learn, send, working
+from tests.stream.rigs import changed, events, eventually, forget, learn, learning, send, working
 
 USERS = [f"u{n}" for n in range(12)]
 PARTITIONS = range(3)
@@ -72,7 +75,7 @@ def test_histories_ids_and_deletions_outlive_the_log(cluster, tmp_path):
         assert work_through(cluster, tmp_path / name) == expected
 
 
-def test_without_a_flag_the_snapshots_go_where_the_learner_says(cluster, archive, tmp_path):
+def test_the_snapshots_go_where_the_learner_says_and_then_it_trims_the_log(cluster, archive, tmp_path):
     unset = changed(cluster, snapshots=None, history_interval=0.2)
     send(cluster, events(36))
     with working(unset, tmp_path / "first") as worker:
@@ -82,7 +85,8 @@ def test_without_a_flag_the_snapshots_go_where_the_learner_says(cluster, archive
         eventually(
             lambda: (worker.status()["history_error"], worker.status()["history_unsaved"]) == (None, 0)
         )
-    forget(cluster)
+    with learning(changed(cluster, retention=0.4), tmp_path):
+        eventually(lambda: list(cluster.starts(cluster.places(cluster.events)).values()) == offsets(cluster))
     assert work_through(unset, tmp_path / "second") == logged(events(36))
 
 
@@ -148,6 +152,19 @@ def test_a_slow_restore_blocks_only_its_partition_and_a_crash_in_it_leaves_nothi
         assert (
             worker.status()["worker_stored"] >= sum(cluster.partition_of(user) == slow for user in USERS) * 10
         )
+
+
+def test_a_snapshot_is_of_one_moment_while_events_go_on(cluster, archive, tmp_path):
+    with closing(Worker(tmp_path / "a", cluster.settings)) as worker:
+        shelf = Shelf(worker)
+        shelf.apply([(event, 1e9) for event in events(2400)], {0: 2400})
+        offset, entries = shelf.copy(0)
+        shelf.apply([(Deletion("u1", 2e9), 1e9), *((event, 1e9) for event in events(60, 2400))], {0: 2461})
+        archive.write(0, offset, entries)
+    with closing(Worker(tmp_path / "b", cluster.settings)) as worker:
+        (one,) = archive.saved(0)
+        Shelf(worker).replace(0, one.offset, archive.read(one))
+        assert (Shelf(worker).offset(0), histories(worker)) == (2400, logged(events(2400)))
 
 
 def test_a_former_owner_clears_its_disk_and_restores_when_the_partition_returns(cluster, tmp_path):
