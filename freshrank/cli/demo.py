@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -53,7 +53,7 @@ def demo(
         from freshrank.cli.demo_engine import DemoEngine, learn
 
         folder = data_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="freshrank-demo-"))
-        experiment = (
+        experiment: dict[str, Any] = (
             {"variants": _EXPERIMENT} if stay_up and "variants" not in settings.model_fields_set else {}
         )
         engine = stack.enter_context(DemoEngine(folder, settings, snapshots=None, **experiment))
