@@ -1,26 +1,35 @@
-"""The sizes and the stopwatch that both sides of a benchmark share. It needs only the standard library."""
+"""The sizes that both sides of a benchmark share. It needs only the standard library."""
 
-from collections.abc import Callable
-from statistics import median
-from time import perf_counter
+from pathlib import Path
+from typing import NamedTuple
 
-CATALOG = 10_000
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = ROOT / "build/bench"
+
+THREADS = 1
+THREAD_LIMITS = {f"{pool}_NUM_THREADS": str(THREADS) for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+
 CANDIDATES = 1_000
 LONG_HISTORY = 1_024
 SHORT_HISTORY = 48
+TRANSACT_HISTORY = 100
 TOP_K = 48
 DIM = 32
-THREADS = 1
+BATCH = 128
+BATCHES = 32  # built beforehand, and trained on in turn
 
 
-def median_ms(call: Callable[[], object], seconds: float) -> float:
-    """The median time of `call`, run for `seconds` and at least three times after a warm-up."""
-    for _ in range(2):
-        call()
-    times: list[float] = []
-    deadline = perf_counter() + seconds
-    while len(times) < 3 or perf_counter() < deadline:
-        start = perf_counter()
-        call()
-        times.append(perf_counter() - start)
-    return 1_000 * median(times)
+class Scale(NamedTuple):
+    small: int  # items in a catalog
+    large: int
+    trained: int  # events learned before anything is timed
+    rounds: int  # pairs of trials
+    seconds: float  # of one trial
+    share: float  # of the other counts and durations
+
+    def of(self, count: int) -> int:
+        return max(1, round(self.share * count))
+
+
+FULL = Scale(small=10_000, large=1_000_000, trained=4_000, rounds=9, seconds=0.3, share=1)
+QUICK = Scale(small=2_000, large=30_000, trained=400, rounds=2, seconds=0.02, share=0.1)
