@@ -20,11 +20,11 @@ from tests.kafka_broker import broker
 
 
 @contextmanager
-def new_cluster() -> Iterator[Cluster]:
+def new_cluster(**settings: Any) -> Iterator[Cluster]:
     """On the broker that FRESHRANK_TEST_BROKERS names, or else on one of its own."""
     given, prefix = os.environ.get("FRESHRANK_TEST_BROKERS"), f"bench-{uuid.uuid4().hex[:12]}"
     with nullcontext(given) if given else broker() as brokers:
-        cluster = Cluster(load_settings(brokers=brokers, topic_prefix=prefix, threads=THREADS))
+        cluster = Cluster(load_settings(brokers=brokers, topic_prefix=prefix, threads=THREADS, **settings))
         try:
             yield cluster
         finally:

@@ -53,7 +53,7 @@ def _model() -> Model:
 
 
 def _train(items: int) -> Trained:
-    started, model = time.process_time(), _model()
+    model = _model()
     world = World(items, _EVENTS_AN_ITEM * items // _EVENTS_A_USER)
     model.put_items(list(map(parse_item, world.items())))
     row_of = model.items.find(np.array([stable_id(f"i{item}") for item in range(items)]))
@@ -64,9 +64,10 @@ def _train(items: int) -> Trained:
     def before(turn: int, some: np.ndarray) -> Requests:
         rows = picks[some, max(0, turn - mind.length) : turn][:, ::-1].copy()
         ages = np.tile(60 * np.arange(1, 1 + rows.shape[1], dtype=np.float32), (len(some), 1))
-        nobody, lengths, yes = np.zeros(len(some), np.int32), np.full(len(some), turn), rows > 0
+        nobody, lengths, yes = np.zeros(len(some), np.int32), np.full(len(some), turn, np.int32), rows > 0
         return Requests(nobody, nobody[:, None], lengths, rows, np.full_like(rows, click), ages, yes, yes)
 
+    started = time.process_time()
     for turn in range(1, _EVENTS_A_USER):
         for some in np.array_split(users, max(1, len(users) // _BATCH)):
             learn(before(turn, some), rows := picks[some, turn])

@@ -61,24 +61,25 @@ class World:
             )
         ]
 
-    def past(self, trained: int, actions: int) -> Iterator[list[Fields]]:
-        """Events to learn from, and then `actions` older clicks for each user.
+    def past(self, trained: int, actions: int, skips: float = 0.5) -> Iterator[list[Fields]]:
+        """Events to learn from, and then older clicks, until each user has `actions`.
 
         Those come too late to be trained on, so they fill the histories in a fraction of the time.
         """
-        yield self.events(trained)
-        yield self.events(actions * self.users, skips=0, age=_LONG_AGO)
+        yield self.events(trained, skips)
+        yield self.events(max(0, actions * self.users - trained), skips=0, age=_LONG_AGO)
 
 
-def stock(engine: Engine, world: World, scale: Scale, actions: int) -> None:
+def stock(engine: Engine, world: World, scale: Scale, actions: int, skips: float = 0.5) -> None:
     engine.put_items(world.items())
-    for events in world.past(scale.trained, actions):
+    for events in world.past(scale.trained, actions, skips):
         engine.ingest(events)
         engine.flush()
 
 
 @contextmanager
 def stocked_engine(world: World, scale: Scale, actions: int, **settings: Any) -> Iterator[Engine]:
+    """Clicks alone, so that a history is full whichever actions a ranker chooses to read."""
     with tempfile.TemporaryDirectory() as folder, Engine(folder, threads=THREADS, **settings) as engine:
-        stock(engine, world, scale, actions)
+        stock(engine, world, scale, actions, skips=0)
         yield engine

@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 import torch
+from torch._dynamo.exc import TorchDynamoException
 
 from benchmarks.peers.jobs import Setting, build, settings_for
 from benchmarks.trials import Work, alternate
@@ -40,7 +41,10 @@ def tune(job: dict[str, Any]) -> dict[Setting, float]:
     works = {setting: works[setting] for setting in eager if setting in promising}
     for setting in [one._replace(compiled=True) for one in works]:
         print(f"  compiling {setting}", file=sys.stderr)
-        works[setting] = build(job, setting)
+        try:
+            works[setting] = build(job, setting)
+        except TorchDynamoException as error:  # torch cannot compile every model
+            print(f"  it does not compile: {str(error).strip().splitlines()[0]}", file=sys.stderr)
     return race(works)
 
 

@@ -65,8 +65,8 @@ def _engine(
     bench: Bench, ranker: str, short: int = SHORT_HISTORY, long: int = 0, **more: Any
 ) -> AbstractContextManager[Engine]:
     sizes = {"dim": DIM, "short_history": short, "long_history": long, "top_k": TOP_K}
-    # Users enough that a short history is not buried under the events that are trained on.
-    users = max(_USERS, bench.scale.trained // (short + long))
+    # Users enough that the events which are trained on overfill no history.
+    users = max(_USERS, -(-bench.scale.trained // (short + long)))
     world = World(bench.scale.small, users)
     return stocked_engine(world, bench.scale, short + long, ranker=ranker, **sizes, **more)
 

@@ -75,13 +75,14 @@ def _tail(
     bench: Bench, server: str, world: World, port: int, send: Callable[[list[Fields]], object]
 ) -> Iterator[Line]:
     users, rate = cycle(range(world.users)), bench.scale.of(EVENT_RATE)
+    queries = bench.scale.of(_QUERY_RATE)
     idle, busy, rates, versions = [], [], [], set()
     with closing(Connection(port)) as connection:
 
         def ask() -> None:
             versions.add(connection.post("recommend", {"user": f"u{next(users)}"})["model_version"])
 
-        trial = partial(paced, ask, bench.scale.of(_QUERY_RATE), bench.scale.of(_QUERIES_A_TRIAL))
+        trial = partial(paced, ask, queries, bench.scale.of(_QUERIES_A_TRIAL))
         paced(ask, _QUERY_RATE, world.users)
         for _ in range(bench.scale.rounds // 2 + 1):
             idle.append(trial())
@@ -100,7 +101,9 @@ def _tail(
         line.ours, line.theirs = (1000 * float(np.percentile(side, percentile)) for side in (busy, idle))
         line.ratio = line.ours / line.theirs
         line.details = {"events_a_second": float(np.mean(rates)), "versions_served": len(versions)}
-        if target and np.mean(rates) < 0.9 * rate:
+        if target and np.median(idle) > 1 / queries:
+            line.fault = "the idle server cannot keep up"
+        elif target and np.mean(rates) < 0.9 * rate:
             line.fault = f"took only {np.mean(rates):.0f} events/s"
         elif target and len(versions) <= len(busy):
             line.fault = "too few deltas applied"

@@ -31,7 +31,7 @@ _LOOK_SECONDS = 0.005
 
 def history(bench: Bench) -> Iterator[Line]:
     burst, work = bench.scale.of(_BURST), "Kafka to stored history, one worker"
-    with new_cluster() as cluster, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, new_cluster(snapshots=f"{folder}/snapshots") as cluster:
 
         def bursts(name: str, topic: str, has_stored: Callable[[int], bool]) -> Work:
             world, source = World(bench.scale.small, bench.scale.of(_USERS)), Source(cluster, topic, **_HELD)

@@ -24,9 +24,11 @@ def embedded(folder: Path, scale: Scale) -> Iterator[Timing]:
         yield _command("run", log, "--data-dir", data, size=size)
     yield from _queries(scale, "--data-dir", data)
     yield _command("status --data-dir", data)
+    yield _command("export --data-dir", data, "--out", folder / "out.parquet", size=_users(size))
     with serving("serve", data) as port:
         yield from _queries(scale, "--url", url := f"http://127.0.0.1:{port}")
         yield _command("status --url", url)
+        yield _command("export --url", url, "--out", folder / "out.parquet", size=_users(size))
     yield _command("rollback --list", "--data-dir", data)
     yield _command("rollback", "--data-dir", data)
 
@@ -68,8 +70,8 @@ def _command(words: str, *more: object, size: int = 1) -> Timing:
 
 
 def _queries(scale: Scale, flag: str, *place: object) -> Iterator[Timing]:
-    for kind in "recommend", "match":
-        yield _command(f"{kind} u0 {flag}", *place)
+    for query in "recommend u0", "match u0", "similar i0":
+        yield _command(f"{query} {flag}", *place)
     for size in 1, scale.of(_MOST_RANKED):
         yield _command(f"rank u0 {flag}", *place, *(f"i{n}" for n in range(size)), size=size)
 
@@ -78,8 +80,12 @@ def _logs(folder: Path, scale: Scale) -> list[tuple[int, Path]]:
     return [(size, _log(folder, scale, size)) for size in (1, scale.of(scale.of(_MOST_EVENTS)))]
 
 
+def _users(events: int) -> int:
+    return 1 + events // 100
+
+
 def _log(folder: Path, scale: Scale, size: int) -> Path:
-    events = World(scale.small, users=1 + size // 100).events(size)
+    events = World(scale.small, _users(size)).events(size)
     with (path := folder / f"log-{size}.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, ["user", "item", "action", "time"], extrasaction="ignore")
         writer.writeheader()

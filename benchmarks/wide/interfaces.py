@@ -33,9 +33,11 @@ def python(folder: Path, scale: Scale) -> Iterator[Timing]:
         for history, user in HISTORIES.items():
             yield timed(f"history, {history}", engine.history, repeat(user))
         yield timed("status", lambda _: engine.status())
+        yield timed("export, full histories", engine.export, repeat(folder / "out.parquet"), world.users)
         calls = {"events": engine.ingest, "items": engine.put_items, "users": engine.put_users}
         for route, batches, size in writes(world, scale.of(scale.of(_MOST_IN_A_CALL))):
             yield timed(calls[route].__name__, calls[route], batches, size)
+        yield timed("delete_item", engine.delete_item, (f"i{n}" for n in count()))
         yield once("delete_user, full history", partial(engine.delete_user, "u1"))
         for call in engine.flush, engine.checkpoint, engine.rollback, engine.close:
             yield once(call.__name__, call)
@@ -70,10 +72,13 @@ def routes(folder: Path, scale: Scale) -> Iterator[Timing]:
             for route in msgspec.json.decode(get("/"))["routes"]:
                 if route.startswith("GET") and "{" not in route:
                     yield timed(route, get, repeat(route.split()[1]))
+            yield timed("GET /static/{file}", get, repeat("/static/icon.svg"))
             for route, batches, size in writes(world, scale.of(_MOST_IN_A_REQUEST)):
                 post = partial(connection.call, "POST", f"/v1/{route}")
                 yield timed(f"POST {route}", post, map(msgspec.json.encode, batches), size)
-            yield once("DELETE a user, full history", partial(connection.call, "DELETE", "/v1/users/u1"))
+            delete = partial(connection.call, "DELETE")
+            yield timed("DELETE an item", delete, (f"/v1/items/i{n}" for n in count()))
+            yield once("DELETE a user, full history", partial(delete, "/v1/users/u1"))
 
 
 def _ask(engine: Engine, kind: Kind, fields: Fields) -> None:
