@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from benchmarks.rows.training import mind_learner
-from benchmarks.workload import CACHE, THREADS
+from benchmarks.workload import BATCH, CACHE, THREADS
 from benchmarks.world import World
 from freshrank.config import load_settings
 from freshrank.events import parse_item
@@ -16,7 +16,7 @@ from freshrank.learner.model import Model
 from freshrank.models.inputs import Requests
 from freshrank.state.ids import CLICK_CODE, stable_id
 
-_EVENTS_AN_ITEM, _EVENTS_A_USER, _BATCH, _ASKERS = 3, 100, 256, 200
+_EVENTS_AN_ITEM, _EVENTS_A_USER, _ASKERS = 1.6, 50, 200
 
 
 class Trained(NamedTuple):
@@ -54,7 +54,7 @@ def _model() -> Model:
 
 def _train(items: int) -> Trained:
     model = _model()
-    world = World(items, _EVENTS_AN_ITEM * items // _EVENTS_A_USER)
+    world = World(items, round(_EVENTS_AN_ITEM * items / _EVENTS_A_USER))
     model.put_items(list(map(parse_item, world.items())))
     row_of = model.items.find(np.array([stable_id(f"i{item}") for item in range(items)]))
     (click,), _ = model.admit("actions", np.array([CLICK_CODE]))
@@ -69,7 +69,7 @@ def _train(items: int) -> Trained:
 
     started = time.process_time()
     for turn in range(1, _EVENTS_A_USER):
-        for some in np.array_split(users, max(1, len(users) // _BATCH)):
+        for some in np.array_split(users, max(1, len(users) // BATCH)):
             learn(before(turn, some), rows := picks[some, turn])
             mind.items.pull_centres(rows, model.catalog["tokens"][rows])
         mind.items.changes()  # empties the lists of changed rows, as a delta would

@@ -13,14 +13,15 @@ from freshrank import Engine
 
 Fields = dict[str, Any]
 CLUSTER, TASTES, _CLUSTERS_IN_CATEGORY = 500, 3, 4
+_TAIL = 0.75
 _LONG_AGO = 30 * 86_400  # beyond `max_lateness`
 
 
 class World:
     """Items lie in clusters, and each user likes a few of those.
 
-    Half of the picks in a cluster follow Zipf's law. The rest go through its items in turn, so that a
-    stream of a few events an item reaches nearly all of them.
+    A quarter of the picks in a cluster follow Zipf's law. The rest go through its items in turn, so that a
+    stream of under two events an item reaches nearly all of them.
     """
 
     def __init__(self, items: int, users: int) -> None:
@@ -41,7 +42,7 @@ class World:
     def picks(self, users: np.ndarray) -> np.ndarray:
         clusters = self.tastes[users, self.random.integers(TASTES, size=len(users))]
         places = (CLUSTER ** self.random.random(len(users))).astype(int) - 1
-        for tail in np.flatnonzero(self.random.random(len(users)) < 0.5).tolist():
+        for tail in np.flatnonzero(self.random.random(len(users)) < _TAIL).tolist():
             self._turns[clusters[tail]] -= 1
             places[tail] = self._turns[clusters[tail]] % CLUSTER
         return self._members[clusters, places]

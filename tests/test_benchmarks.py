@@ -47,9 +47,9 @@ def test_whether_a_target_holds(line, holds):
     assert line.holds is holds
 
 
-def test_three_picks_an_item_reach_nearly_all_items_and_keep_to_tastes():
-    world, users = World(10_000, users=300), np.arange(300)
-    picks = np.stack([world.picks(users) for _ in range(100)], 1)
+def test_a_short_stream_reaches_nearly_all_items_and_keeps_to_tastes():
+    world, users = World(10_000, users=320), np.arange(320)
+    picks = np.stack([world.picks(users) for _ in range(50)], 1)
     counts = np.bincount(picks.ravel(), minlength=10_000)
     assert (counts > 0).mean() > 0.95 and counts.max() > 20 * np.median(counts)
     assert (world.cluster_of[picks][:, :, None] == world.tastes[:, None]).any(2).all()
