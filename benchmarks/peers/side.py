@@ -36,10 +36,11 @@ def tune(job: dict[str, Any]) -> dict[Setting, float]:
     if not job["compiles"]:
         return eager
     # Compiling is slow, so it goes to each model's best setting, and in ranking to the runner-up too.
-    best = {setting.model: setting for setting in reversed(eager)}
-    promising = {*best.values(), *list(eager)[: 2 if job["task"] == "rank" else 1]}
-    works = {setting: works[setting] for setting in eager if setting in promising}
-    for setting in [one._replace(compiled=True) for one in works]:
+    dense = [setting for setting in eager if not setting.sparse]  # a compiled graph takes no sparse gradient
+    best = {setting.model: setting for setting in reversed(dense)}
+    promising = dict.fromkeys([*best.values(), *dense[: 2 if job["task"] == "rank" else 1]])
+    works = {setting: works[setting] for setting in (next(iter(eager)), *promising)}
+    for setting in [one._replace(compiled=True) for one in promising]:
         print(f"  compiling {setting}", file=sys.stderr)
         try:
             works[setting] = build(job, setting)
