@@ -86,6 +86,8 @@ def parse_id(value: object, field: str) -> str:
     >>> parse_id("007", "user"), parse_id(17850.0, "user")
     ('007', '17850')
     """
+    if type(value) is str and value.isascii() and 0 < len(value) <= MAX_ID_LENGTH and not value.isspace():
+        return value  # nearly every id, so it is spared the calls below
     if isinstance(value, str):
         text = value
     elif value is None:
@@ -115,6 +117,8 @@ def parse_time(value: object) -> float:
     >>> parse_time("1970-01-02T00:00:00"), parse_time(1_700_000_000_000)
     (86400.0, 1700000000.0)
     """
+    if (type(value) is float or type(value) is int) and -MAX_EPOCH_SECONDS < value < MAX_EPOCH_SECONDS:
+        return float(value)
     try:
         if isinstance(value, str):
             try:
@@ -163,7 +167,7 @@ def parse_event(value: object, now: float) -> Event:
     """A checked event; one without a time is stamped `now`."""
     if isinstance(value, Event):
         return value
-    get = _object(value).get
+    get = (value if type(value) is dict else _object(value)).get
     action, time, id_ = get("action"), get("time"), get("id")
     request, context = get("request"), get("context")
     return Event(

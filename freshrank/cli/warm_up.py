@@ -29,3 +29,6 @@ def warm_up(settings: Mapping[str, Any]) -> None:
         engine.rank(user, [item])
         engine.recommend(user)
         engine.recommend("a stranger")
+        engine.recommend(user, max_per_category=1, exclude_categories=["none"], explain=True)
+        engine.similar(item, exclude=[event.item for event in events[:1]])
+        engine.match(user, exclude=[record.item for record in records if isinstance(record, Item)][2:])

@@ -26,7 +26,7 @@ class ClickRate(Values):
         shown, clicks, groups = (
             int(self["shown"].sum()),
             int(self["clicks"].sum()),
-            np.count_nonzero(self["shown"]),
+            int(np.count_nonzero(self["shown"])),
         )
         rate = clicks / shown if clicks < shown else None
         low, high = self._interval(rate, shown, groups) if rate is not None and groups >= 5 else (None, None)

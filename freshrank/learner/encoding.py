@@ -97,11 +97,11 @@ class Encoder:
             np.ascontiguousarray(given, np.int32), best, allowed, sources, draws, thorough=not best
         )
         rows, log_priors, *numbers = describe(
-            self._counts(), self._scratch, model.items.size, history, triggers, cohorts, wanted
+            self.counts(), self._scratch, model.items.size, history, triggers, cohorts, wanted
         )
         return Candidates(rows, model.catalog["tokens"].take(rows, axis=0), *numbers), log_priors
 
-    def _counts(self) -> Counts:
+    def counts(self) -> Counts:
         model = self._model
         overall, items = model.counters.overall, model.counters.items
         triggers, cells = model.covisits.triggers, model.covisits.cells

@@ -14,6 +14,7 @@ from freshrank.learner.split import Split
 from freshrank.models.blender import Blender
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.mind import Mind
+from freshrank.models.network import Network
 from freshrank.models.ranker import RANKERS, Ranker
 from freshrank.models.searches import HammingSearch, IndexedSearch, search_of
 from freshrank.models.sizes import Sizes
@@ -79,8 +80,9 @@ class Model:
         self._weights: dict[str, Section] = {}
         self._embeddings: dict[str, list[Embedding]] = defaultdict(list)
         self._embeddings["tokens"] += [one.items.centres for one in (self.matcher, *self.rankers.values())]
-        rankers = [(f"{self._prefixes[name]}ranker", ranker) for name, ranker in self.rankers.items()]
-        for name, network in ("matcher", self.matcher), ("blender", self.blender), *rankers:
+        networks: dict[str, Network] = {"matcher": self.matcher, "blender": self.blender}
+        networks |= {f"{self._prefixes[name]}ranker": ranker for name, ranker in self.rankers.items()}
+        for name, network in networks.items():
             self._weights |= {f"{name}.{part}": section for part, section in network.sections().items()}
             for embedding in network.embeddings.values():
                 self._embeddings[embedding.space].append(embedding)

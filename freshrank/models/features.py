@@ -52,7 +52,7 @@ def describe(
         used = tally.fill(counts, scratch, items, engaged, ages, surprise, triggers[r], cohorts[r])
         numbers.of_request(counts, scratch, items, engaged, ages, same_context[r], surprise, of_requests[r])
 
-        priors = _priors(scratch.tally, used, counts.repeat_share, np.ones(3, np.float32))
+        priors = priors_of(scratch.tally, used, counts.repeat_share, np.ones(3, np.float32))
         total = priors.sum()
         uniform = UNIFORM_SHARE if total > 0 else 1.0
         priors *= np.float32((1 - uniform) / max(total, 1e-30))
@@ -81,7 +81,7 @@ def describe(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _priors(lines: np.ndarray, used: int, repeat_share: float, sources: np.ndarray) -> np.ndarray:
+def priors_of(lines: np.ndarray, used: int, repeat_share: float, sources: np.ndarray) -> np.ndarray:
     """Each line's weight. Items in the history count as much as users do come back to items."""
     habits = 1e-9
     for line in range(used):
@@ -99,7 +99,7 @@ def _priors(lines: np.ndarray, used: int, repeat_share: float, sources: np.ndarr
 
 @njit(cache=True, nogil=True)
 def _take_best(counts: Counts, scratch: Scratch, used: int, wanted: Wanted, r: int, out: np.ndarray) -> int:
-    priors = _priors(scratch.tally, used, counts.repeat_share, wanted.sources)
+    priors = priors_of(scratch.tally, used, counts.repeat_share, wanted.sources)
     for row in wanted.given[r]:
         priors[scratch.lines[row]] = 0
     for line in range(used):
