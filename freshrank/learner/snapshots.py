@@ -154,10 +154,10 @@ def _write_durably(staging: Path, path: Path, write: Callable[[Path], object]) -
         staging.mkdir()
         write(file := staging / path.name)
         file.chmod(staging.stat().st_mode & 0o666)  # as the umask has it: workers may run as another user
-        _sync(file)
+        sync_path(file)
         file.replace(path)
         if os.name == "posix":
-            _sync(path.parent)  # or a power cut could undo a rename that a committed checkpoint relies on
+            sync_path(path.parent)  # or a power cut could undo a rename that a committed checkpoint relies on
     finally:
         _remove(staging)
 
@@ -167,7 +167,7 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def sync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -6,6 +6,7 @@ from enum import Enum
 
 import numpy as np
 
+from freshrank.config import MAX_HISTORY
 from freshrank.events import Deletion, Event, Profile, UserRecord
 from freshrank.state.dedupe import SeenIds
 from freshrank.state.history import History
@@ -22,6 +23,9 @@ class Outcome(Enum):
     STORED = "stored"
     REPEATED = "repeated"
     DELETED = "before the user's deletion"
+
+
+STORED = Outcome.STORED  # looking a member up costs as much as a call
 
 
 class Users:
@@ -69,7 +73,8 @@ class Users:
             self._weight += 1
             if self._keep_events:
                 self._store.write(history.event_key(serial), record)
-            self._forget(history, history.trim())
+            if header.length > MAX_HISTORY:
+                self._forget(history, history.trim())
         elif isinstance(record, Profile):
             # A profile has no time, so one that is sent again with a whole file would undo the deletion.
             if history.is_deleted:
@@ -81,7 +86,7 @@ class Users:
             header.profile, header.name, header.deleted_at = None, None, record.time
             self._forget(history, history.clear())
         self._unsaved.add(record.user)
-        return Outcome.STORED
+        return STORED
 
     def events(self, user: str, limit: int | None = None) -> list[Event]:
         """The latest `limit`, or all, oldest first."""

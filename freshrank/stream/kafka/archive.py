@@ -19,7 +19,7 @@ import msgspec
 from fsspec.implementations.local import LocalFileSystem
 
 from freshrank.events import FreshrankError
-from freshrank.learner.snapshots import _sync
+from freshrank.learner.snapshots import sync_path
 from freshrank.state import store
 
 FORMAT = 1
@@ -80,7 +80,7 @@ class Archive:
                 self._files.rm_file(f"{stem}.unfinished")
             raise
         if local and os.name == "posix":
-            _sync(Path(folder))
+            sync_path(Path(folder))
         return count
 
     def verify(self, partition: int, saved: Saved) -> None:

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import msgspec
 from confluent_kafka import Consumer, Message, TopicPartition
@@ -13,7 +13,7 @@ from freshrank.events import Invalid, Unavailable
 from freshrank.learner.intake import Arrival
 from freshrank.serving.worker import Worker
 from freshrank.state.store import named
-from freshrank.state.users import Outcome
+from freshrank.state.users import STORED
 from freshrank.stream.kafka.archive import Archive
 from freshrank.stream.kafka.cluster import MEMBERSHIP, Cluster, Place
 from freshrank.stream.kafka.messages import dead_letter, moved, read_record
@@ -107,23 +107,30 @@ class Histories:
 
     def _apply(self, messages: list[Message], stop: threading.Event) -> None:
         """The order: copies of misplaced records reach Kafka; then state and offsets land in one commit."""
-        arrivals: dict[Written, Arrival] = {}
+        arrivals: list[Arrival] = []
+        own: list[Message] = []
         letters: list[Letter] = []
-        ends: dict[int, int] = {}
+        lasts, partition_of = {}, self._cluster.partition_of
         for message in messages:
-            place, offset = locate(message)
-            ends[place.partition] = offset + 1
-            with suppress(Invalid):  # the learner counts it and writes its dead letter
+            partition = message.partition() or 0
+            lasts[partition] = message
+            try:
                 arrival = read_record(message)
-                if self._cluster.partition_of(arrival[0].user) == place.partition:
-                    arrivals[place, offset] = arrival
-                # An earlier owner may have moved it longer ago than ids are remembered.
-                elif offset >= self._claims.inherited(place):
-                    letters.append(self._copy(arrival, message))
+            except Invalid:
+                continue  # the learner counts it and writes its dead letter
+            if partition_of(arrival[0].user) == partition:
+                arrivals.append(arrival)
+                own.append(message)
+                continue
+            place, offset = locate(message)
+            # An earlier owner may have moved it longer ago than ids are remembered.
+            if offset >= self._claims.inherited(place):
+                letters.append(self._copy(arrival, message))
         self._sender.insist(letters, stop)
-        for written, outcome in zip(arrivals, self._shelf.apply(list(arrivals.values()), ends), strict=True):
-            if outcome is not Outcome.STORED:
-                self._repeats[written] = None
+        ends = {partition: locate(last)[1] + 1 for partition, last in lasts.items()}
+        for message, outcome in zip(own, self._shelf.apply(arrivals, ends), strict=True):
+            if outcome is not STORED:
+                self._repeats[locate(message)] = None
         while len(self._repeats) > _REPEATS_KEPT:
             self._repeats.popitem(last=False)
 

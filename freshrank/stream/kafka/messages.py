@@ -46,10 +46,12 @@ def letter_of(record: Record, cluster: Cluster) -> Letter:
 
 def read_record(message: Message) -> tuple[UserRecord, float]:
     """A message of the events topic. What is missing comes from the message, so every reader agrees."""
-    headers, fields = headers_of(message), decode(message.value())
-    kind, milliseconds = headers.get(KIND, b"event"), message.timestamp()[1]
+    headers, fields, kind = headers_of(message), decode(message.value()), b"event"
+    milliseconds = message.timestamp()[1]
     arrival = milliseconds / 1000 if milliseconds > 0 else time.time()
-    check_format(headers.get(VERSION))
+    if headers:
+        check_format(headers.get(VERSION))
+        kind = headers.get(KIND, kind)
     if kind == b"event":
         event = parse_event(fields, arrival)
         event.id = event.id or f"kafka-{message.partition()}-{message.offset()}"

@@ -76,7 +76,17 @@ class Reader:
             polled = [] if first is None else [first, *self.consumer.consume(_AT_ONCE, 0)]
         except KafkaException as error:
             raise FreshrankError(f"cannot read from Kafka: {explain(error)}") from None
-        return [message for message in polled if self._advance(message)]
+        messages, following = [], self.next
+        for message in polled:
+            # A plain pair finds a `Place`, and is far quicker to make.
+            place: Any = message.topic(), message.partition()
+            if message.error() is None and (offset := message.offset() or 0) == following.get(place):
+                following[place] = offset + 1
+            elif not self._advance(message):
+                continue
+            messages.append(message)
+        self._note_caught_up({locate(message)[0] for message in messages} if self.catching_up else ())
+        return messages
 
     def lag(self) -> int:
         """Messages not yet read, as of the latest fetch."""
@@ -101,12 +111,16 @@ class Reader:
             if offset < self.next[place]:
                 return False
         self.next[place] = offset if error else offset + 1
-        if place in self.catching_up:
-            # Before a first message, the known end may be left over from an earlier assignment.
-            self.catching_up[place] = end = self.catching_up[place] or self._watermarks(place)[1]
-            if error or 0 <= end <= self.next[place]:
-                del self.catching_up[place]
+        if error:
+            self.catching_up.pop(place, None)
         return not error
+
+    def _note_caught_up(self, heard: Iterable[Place]) -> None:
+        """Before a first message, a partition's known end may be left over from an earlier assignment."""
+        for place in self.catching_up.keys() & heard:
+            self.catching_up[place] = end = self.catching_up[place] or self._watermarks(place)[1]
+            if 0 <= end <= self.next[place]:
+                del self.catching_up[place]
 
     def _check_gap(self, place: Place) -> None:
         """Transactions leave holes among offsets, so only the partition's own bounds prove a loss."""
