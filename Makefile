@@ -2,6 +2,8 @@
 PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
+# Without a cache of bytecode, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # uv is much quicker, but only pip reads pip's configuration, such as a private index.
 # $(call install,ENVIRONMENT,ARGUMENTS)
@@ -36,7 +38,7 @@ bench: install .venv-peers/.installed
 # torch chooses its own CUDA packages, which differ by platform and build.
 constraints: | $(BIN)/uv
 	cp constraints.txt .venv/constraints.txt
-	echo uv | $(BIN)/uv pip compile pyproject.toml - --extra dev --universal --python-version 3.11 \
+	echo uv | $(BIN)/uv pip compile pyproject.toml - --extra dev --extra gpu --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file .venv/constraints.txt $(ARGS)
 	grep -Ev '^(nvidia-|cuda-|triton=)' .venv/constraints.txt > constraints.txt
 

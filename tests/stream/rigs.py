@@ -51,9 +51,9 @@ def send(cluster, records):
     return Sender(cluster).send([letter_of(record, cluster) for record in records])
 
 
-def produce(cluster, topic, messages):
+def produce(cluster, topic, messages, **config):
     """As another program would: each message is the keywords of `produce`, and a dict value is JSON."""
-    producer = Producer({"bootstrap.servers": cluster.settings.brokers})
+    producer = Producer({"bootstrap.servers": cluster.settings.brokers} | config)
     for message in messages:
         value = message["value"]
         producer.produce(topic, **message | {"value": json.dumps(value) if type(value) is dict else value})

@@ -12,6 +12,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from freshrank.stream.kafka.relay import Query, Relay
 from tests.stream.rigs import BIN, environment, eventually, produce, read_all
 
+CODECS = {"gzip", "snappy", "lz4", "zstd"}
+
 
 @pytest.fixture
 def worker():
@@ -81,6 +83,14 @@ def test_a_slow_query_blocks_no_other_and_is_not_acknowledged_before_its_answer(
         ask(1, f"later{turn}")
         eventually(lambda turn=turn: acknowledged().get(1) == turn)
     assert acknowledged()[0] == 1
+
+    for codec in CODECS:  # a producer compresses only a batch that it shrinks
+        query = {
+            "value": {"id": codec, "kind": "rank", "user": "u", "items": ["item"] * 1000},
+            "partition": 1,
+        }
+        produce(cluster, cluster.queries, [query], **{"compression.type": codec})
+    eventually(lambda: answers().keys() >= CODECS)
 
     agents.send_signal(signal.SIGTERM)
     worker.release.set()
