@@ -10,6 +10,8 @@ from msgspec import Struct
 
 CLICK, SKIP, HIDE, IMPRESSION = "click", "skip", "hide", "impression"
 
+_USUAL_ACTIONS = CLICK, SKIP, IMPRESSION
+
 MAX_ID_LENGTH = 256
 MAX_ACTION_LENGTH = 64
 MAX_ATTRIBUTES = 128
@@ -182,6 +184,8 @@ def parse_event(value: object, now: float) -> Event:
 
 
 def parse_action(value: object) -> str:
+    if type(value) is str and value in _USUAL_ACTIONS:
+        return value
     action = parse_id(value, "action").strip().lower()
     if len(action) > MAX_ACTION_LENGTH:
         raise Invalid("action too long", f"the limit is {MAX_ACTION_LENGTH} characters")

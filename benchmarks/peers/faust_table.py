@@ -1,7 +1,7 @@
 """A Faust table of capped histories. It runs in freshrank's environment, which has Faust.
 
-It prints `stored N` after every BURST events, once their changes are in the table's changelog. Its job is
-the lighter one: it checks nothing, finds no repeats, keeps no whole events, and writes nothing to disk.
+It prints `stored N` after every BURST events, once their changes are in the table's changelog. With REPEATS
+`dropped`, a second table keeps each event under its id. It checks no field, and writes nothing to disk.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from freshrank.config import MAX_HISTORY
 _ACTION = struct.Struct("<dII")
 
 
-async def main(brokers: str, topic: str, partitions: str, burst: str, folder: str) -> None:
+async def main(brokers: str, topic: str, partitions: str, burst: str, folder: str, repeats: str) -> None:
     import faust  # it parses the command line as it loads
 
     app = faust.App(
@@ -40,6 +40,7 @@ async def main(brokers: str, topic: str, partitions: str, burst: str, folder: st
     )
     app.producer.buffer.max_messages = 100_000  # at its own 100, the stream keeps stopping for the changelog
     histories = app.Table("histories", default=bytes, key_type=bytes, value_type=bytes)
+    events = app.Table("events", key_type=bytes, value_type=bytes) if repeats == "dropped" else None
 
     @app.agent(app.topic(topic))
     async def store(stream: faust.Stream) -> None:
@@ -48,6 +49,10 @@ async def main(brokers: str, topic: str, partitions: str, burst: str, folder: st
             event = msgspec.json.decode(message)
             codes = zlib.crc32(event["item"].encode()), zlib.crc32(event["action"].encode())
             user = event["user"].encode()
+            if events is not None:
+                if (key := b"%s/%s" % (user, event["id"].encode())) in events:
+                    continue
+                events[key] = message
             histories[user] = (histories[user] + _ACTION.pack(event["time"], *codes))[
                 -MAX_HISTORY * _ACTION.size :
             ]

@@ -27,6 +27,10 @@ _BURST, _USERS = 20_000, 5_000
 # A burst waits in the producer until `flush`, so that making it is not timed.
 _HELD = {"linger.ms": 60_000, "batch.num.messages": _BURST}
 _LOOK_SECONDS = 0.005
+_PEERS = (
+    ("dropped", "Faust tables in memory, the same job", 15),
+    ("kept", "a Faust table that keeps no events and drops no repeats", None),
+)
 
 
 def history(bench: Bench) -> Iterator[Line]:
@@ -46,16 +50,17 @@ def history(bench: Bench) -> Iterator[Line]:
             ours = bursts("the worker", cluster.events, lambda n: worker.status()["worker_stored"] >= n)
             if bench.profiles:
                 (times,) = alternate([ours], bench.scale.rounds, 0, mean)
-                line = Line(work, 1000 * mean(times))
-            else:
-                topic = cluster.name("faust")
+                yield as_rate(Line(work, 1000 * mean(times)), burst, "events/s")
+                return
+            for repeats, name, target in _PEERS:
+                topic = cluster.name(f"faust-{repeats}")
                 cluster.admin.create_topics([NewTopic(topic, cluster.partitions)])[topic].result()
-                arguments = cluster.settings.brokers, topic, cluster.partitions, burst, folder
+                arguments = cluster.settings.brokers, topic, cluster.partitions, burst, folder, repeats
                 with running(sys.executable, "-m", "benchmarks.peers.faust_table", *arguments) as output:
-                    theirs = bursts("a Faust table in memory", topic, lambda n: f"stored {n}." in output())
-                    times = alternate([ours, theirs], bench.scale.rounds, 0, mean)
-                line = paired(work, theirs.name, times[0], times[1], 15)
-    yield as_rate(line, burst, "events/s")
+                    theirs = bursts(name, topic, lambda n, output=output: f"stored {n}." in output())
+                    turns = bench if target else bench.briefly()
+                    pair = alternate([ours, theirs], turns.scale.rounds, 0, mean)
+                yield as_rate(paired(work, name, pair[0], pair[1], target), burst, "events/s")
 
 
 @contextmanager

@@ -66,8 +66,12 @@ def train_mind(
 
 @njit(cache=True, nogil=True)
 def _leave_out(offsets: np.ndarray, items: np.ndarray, negatives: np.ndarray) -> None:
+    drawn = np.zeros(1 << 15, np.bool_)  # by a row's low bits: it spares most rows the search
+    drawn[negatives % len(drawn)] = True
     for r in range(len(items)):
         for item in items[r]:
+            if not drawn[item & (len(drawn) - 1)]:
+                continue
             place = np.searchsorted(negatives, item)
             while place < len(negatives) and negatives[place] == item:
                 offsets[r, place] = _LEFT_OUT

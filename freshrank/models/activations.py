@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
+from numba import njit
 from torch import nn
 
 from freshrank.models.network import Observer
+from freshrank.retrieval.lanes import WIDE, exp, fused, load_wide, over, plus, splat_wide, store
 from freshrank.state.table import Values
 
 _PACE = 0.05  # of the running statistics, per step
@@ -42,6 +44,14 @@ class Dice(Observer):
         gate = ((x - self.mean) * (self.variance + 1e-8).rsqrt()).sigmoid()
         return x * torch.addcmul(self.slopes, gate, 1 - self.slopes)
 
+    def weighed_sums(self, x: torch.Tensor, biases: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        """For serving on the CPU: `self(x.mT + biases[:, None]) @ weights`, in one pass over x.
+
+        [groups, width, n] and [groups, width] → [groups, n], where n is at least WIDE.
+        """
+        parts = x, biases, self.mean, (self.variance + 1e-8).rsqrt(), self.slopes, weights
+        return torch.from_numpy(_dice_sums(*(np.ascontiguousarray(part.detach().numpy()) for part in parts)))
+
     def after_step(self, taken: bool) -> None:
         seen, self._seen = self._seen, None
         if taken and seen is not None and len(seen):
@@ -49,6 +59,29 @@ class Dice(Observer):
             mean += _PACE * (seen.mean(0).numpy() - mean)
             variance += _PACE * ((seen - torch.from_numpy(mean)).square().mean(0).numpy() - variance)
             self.statistics.touch()
+
+
+@njit(cache=True, nogil=True)
+def _dice_sums(
+    x: np.ndarray,
+    biases: np.ndarray,
+    means: np.ndarray,
+    scales: np.ndarray,
+    slopes: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    groups, width, count = x.shape
+    sums, one = np.empty((groups, count), np.float32), splat_wide(1)
+    for group in range(groups):
+        for start in range(0, count, WIDE):
+            at, total = min(start, count - WIDE), splat_wide(0)
+            for u in range(width):
+                unit = plus(load_wide(x, (group * width + u) * count + at), splat_wide(biases[group, u]))
+                odds = exp(fused(splat_wide(means[u] * scales[u]), unit, splat_wide(-scales[u])))
+                gated = over(splat_wide(weights[u] - weights[u] * slopes[u]), plus(one, odds))
+                total = fused(total, unit, plus(splat_wide(weights[u] * slopes[u]), gated))
+            store(sums, group * count + at, total)
+    return sums
 
 
 ACTIVATIONS: dict[str, type[PRelu | Dice]] = {"prelu": PRelu, "dice": Dice}

@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from freshrank.models.activations import ACTIVATIONS
+from freshrank.models.activations import ACTIVATIONS, Dice
+from freshrank.models.affine import affine, is_serving_on_cpu
 from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.inputs import Candidates, Requests
@@ -12,6 +13,7 @@ from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.searches import long_span
 from freshrank.models.sizes import Sizes
+from freshrank.retrieval.lanes import WIDE
 
 _UNITS = 36
 
@@ -69,10 +71,18 @@ class LocalActivation(Encoder):
         matrices = (actions[:, :, None] * of_product + of_candidate).flatten(1, 2).mT
         biases = (actions @ of_action.T + self.first.bias).flatten(1)[:, None]
 
+        def weigh(candidates: torch.Tensor) -> torch.Tensor:
+            """[requests, run, actions]"""
+            alone = len(candidates) == 1 and candidates.shape[1] >= WIDE
+            if alone and isinstance(self.activation, Dice) and is_serving_on_cpu(candidates):
+                units = affine(matrices[0].T, candidates[0]).unflatten(0, (-1, _UNITS))
+                sums = self.activation.weighed_sums(units, biases.view(-1, _UNITS), self.second.weight[0])
+                return sums.T[None] + self.second.bias
+            units = torch.baddbmm(biases, candidates, matrices).unflatten(2, (-1, _UNITS))
+            return self.second(self.activation(units, present[:, None].expand(units.shape[:3])))[..., 0]
+
         def encode(run: slice) -> torch.Tensor:
-            units = torch.baddbmm(biases, scene.candidates[:, run], matrices).unflatten(2, (-1, _UNITS))
-            units = self.activation(units, present[:, None].expand(units.shape[:3]))
-            weights = self.second(units)[..., 0]  # [requests, run, actions]
+            weights = weigh(scene.candidates[:, run])
             if scene.gaze:  # a negative weight sways the score as much as a positive one
                 scene.gaze[:, run].add(weights.abs() * present[:, None])
             return weights @ actions

@@ -9,7 +9,8 @@ from numba import njit
 
 from freshrank.models.mirror import Rows
 from freshrank.models.transfer import Array
-from freshrank.retrieval.simhash import random_planes, simhash
+from freshrank.retrieval.lanes import AHEAD, prefetch
+from freshrank.retrieval.simhash import random_planes, rehash
 from freshrank.state.table import Arrays, Table, distinct
 
 Space = Literal["items", "users", "tokens", "actions", "fixed"]
@@ -113,7 +114,7 @@ class ItemEmbedding(Embedding):
         """Every row's fingerprint, after hashing the rows that changed."""
         if self._stale:
             rows, self._stale = distinct(*self._stale), []
-            self["fingerprint"][rows] = simhash(self["vector"][rows], self.planes)
+            rehash(self["vector"], rows.astype(np.int32, copy=False), self.planes, self["fingerprint"])
         return self["fingerprint"]
 
     def changes(self) -> Arrays:
@@ -135,7 +136,7 @@ class ItemEmbedding(Embedding):
 @njit(cache=True, nogil=True)
 def _bag_scales(rows: np.ndarray) -> np.ndarray:
     scales = np.ones(len(rows), np.float32)
-    for i in range(len(rows)):
+    for i in range(len(rows) if rows.shape[1] > 1 else 0):
         count = 0
         for member in range(rows.shape[1]):
             count += rows[i, member] != 0
@@ -148,6 +149,7 @@ def _bag_scales(rows: np.ndarray) -> np.ndarray:
 def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bags = np.zeros((len(rows), vectors.shape[1]), np.float32)
     for i, scale in enumerate(_bag_scales(rows)):
+        prefetch(vectors, rows[min(i + AHEAD, len(rows) - 1), 0])
         for member in range(rows.shape[1]):
             row = np.uint32(rows[i, member])
             if row != 0:
@@ -161,12 +163,14 @@ def _scatter(
     slots: np.ndarray, rows: np.ndarray, gradient: np.ndarray, found: np.ndarray, sums: np.ndarray, count: int
 ) -> int:
     for i, scale in enumerate(_bag_scales(rows)):
+        prefetch(slots, rows[min(i + AHEAD, len(rows) - 1), 0])
         for member in range(rows.shape[1]):
             row = np.uint32(rows[i, member])
             if row != 0:
                 if slots[row] == 0:
                     found[count] = row
-                    sums[count] = 0
+                    for d in range(gradient.shape[1]):
+                        sums[np.uint64(count), d] = 0
                     count += 1
                     slots[row] = count
                 slot = np.uint64(slots[row] - 1)
@@ -184,7 +188,10 @@ def _adagrad(
     rate: float,
     floor: float,
 ) -> None:
-    for i, row in enumerate(rows):
+    for i in range(len(rows)):
+        row, ahead = np.uint32(rows[i]), rows[min(i + AHEAD, len(rows) - 1)]
+        prefetch(vectors, ahead)
+        prefetch(squares, ahead)
         square = np.float32(0)
         for d in range(gradients.shape[1]):
             square += gradients[i, d] * gradients[i, d]

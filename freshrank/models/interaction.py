@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.functional import linear, pad
 
+from freshrank.models.affine import affine
 from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.link import Link
@@ -134,7 +135,7 @@ class Tower(nn.Module):
         if shared is not None:
             weight, of_shared = weight.split([x.shape[-1], shared.shape[-1]], 1)
             bias = linear(shared, of_shared, bias)
-        first = linear(x, weight).add_(bias)
+        first = affine(x, weight).add_(bias)
         hidden = self.rest(first[..., :width])
         logits = self.heads(hidden)
         return Mixed(hidden, logits + first[..., width:] if self.shortcut else logits)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import normalize
 
+from freshrank.models.affine import affine
+from freshrank.models.cosines import nearest_cosines, unit
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.network import Linear, Network
@@ -44,19 +45,22 @@ class Routing(nn.Module):
 
     def forward(self, prepared: tuple[Array, ...], vectors: Vectors) -> Capsules:
         items, actions, buckets, present, unwanted = prepared
-        behaviours = vectors(items)
-        behaviours = behaviours + 0.3 * self.bilinear(behaviours)  # [requests, actions, dim]
+        behaviours = vectors(items)  # [requests, actions, dim]
+        # The map is applied to the capsules, which are far fewer than the actions.
+        bilinear = torch.eye(behaviours.shape[2], device=behaviours.device) + 0.3 * self.bilinear.weight
         counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
         counts = (counts * torch.as_tensor(present))[:, None]  # [requests, 1, actions]
 
         spare = torch.as_tensor(unwanted)[..., None]
+
+        def capsules(logits: torch.Tensor) -> torch.Tensor:
+            return _squash(affine((logits.softmax(1) * counts) @ behaviours, bilinear))
+
         with torch.no_grad():
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
             for _ in range(_ROUNDS - 1):
-                capsules = _squash((logits.softmax(1) * counts) @ behaviours)
-                logits = logits + capsules @ behaviours.transpose(1, 2)
-        capsules = _squash((logits.softmax(1) * counts) @ behaviours)
-        return capsules, spare
+                logits = logits + affine(capsules(logits), bilinear.T) @ behaviours.mT
+        return capsules(logits), spare
 
 
 class Averaging(nn.Module):
@@ -98,10 +102,10 @@ class Mind(Network):
         capsules, spare = self.history(prepared, self.vectors)
         profile = self.tokens.bag(tokens)[:, None].expand_as(capsules)
         interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
-        return normalize(torch.where(spare, interests[:, :1], interests), dim=-1, eps=1e-3)
+        return unit(torch.where(spare, interests[:, :1], interests))
 
     def vectors(self, items: Array) -> torch.Tensor:
-        return normalize(self.items(items), dim=-1, eps=1e-3)
+        return unit(self.items(items))
 
     def affinity(self, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         """[requests, candidates]: each candidate's cosine with its nearest interest."""
@@ -135,7 +139,11 @@ class Mind(Network):
         )
         interests = self._interests(*sent)
         of_targets = self._attended(interests, interests @ self.vectors(targets[:, None]).mT)
-        cosines = torch.cat([of_targets, self._attended(interests, interests @ self.vectors(negatives).T)], 1)
+        if self.power is None:
+            of_negatives = nearest_cosines(interests, self.vectors(negatives))
+        else:
+            of_negatives = self._attended(interests, interests @ self.vectors(negatives).T)
+        cosines = torch.cat([of_targets, of_negatives], 1)
         losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]
         return self.link.fetch(interests.detach(), losses)
 

@@ -5,6 +5,7 @@ import torch
 from numba import njit
 from torch import nn
 
+from freshrank.models.affine import affine
 from freshrank.models.embedding import Embedding
 from freshrank.models.link import DeviceLink, Link
 from freshrank.state.table import Section, Values
@@ -90,6 +91,9 @@ class Linear(nn.Linear):
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0, bias: bool = True) -> None:
         super().__init__(inputs, outputs, bias)
         self.gain = gain
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return affine(x, self.weight, self.bias)
 
     def reset_parameters(self) -> None:
         """Leaves torch's global generator alone: it belongs to the program that embeds freshrank."""

@@ -1,8 +1,10 @@
 """Multi-head self-attention, and a Transformer over a request's actions with a candidate appended."""
 
+import numpy as np
 import torch
 from torch import nn
 
+from freshrank.models.attend import attend
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 
@@ -24,6 +26,12 @@ class SelfAttention(nn.Module):
         self, asking: torch.Tensor, tokens: torch.Tensor, barred: torch.Tensor | None = None
     ) -> torch.Tensor:
         """[..., asking, width] over [..., tokens, width] → [..., asking, width]"""
+        if barred is None and tokens.is_cpu:
+            each, length = asking.shape[-2], tokens.shape[-2]
+            lists = np.arange(tokens[..., 0].numel(), dtype=np.int32).reshape(-1, length).repeat(each, 0)
+            parts = self.query(asking) * self.scale, self.key(tokens), self.value(tokens)
+            queries, keys, values = (part.flatten(0, -2) for part in parts)
+            return attend(queries, keys, values, lists, self.heads).view_as(asking)
         mixed = self.maps(asking, tokens, barred) @ self._split(self.value(tokens))
         return mixed.transpose(-2, -3).flatten(-2)
 

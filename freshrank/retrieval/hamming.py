@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from freshrank.retrieval.lanes import MASK_LANES, mask_below, popcount
+from freshrank.retrieval.lanes import AHEAD, MASK_LANES, mask_below, popcount, prefetch
 
 _FAR = 2**15 - 1
 
@@ -29,6 +29,7 @@ def hamming_top_k(
             continue
         for word in range(words):
             for place in range(length):
+                prefetch(fingerprints, history[r, min(place + 2 * AHEAD, length - 1)])
                 keys[word, place] = fingerprints[history[r, place], word]
         distances[length:] = _FAR
         limit = 24 * words

@@ -4,33 +4,49 @@ They are written in LLVM's portable vectors, so they compile on any processor. A
 C-contiguous, places count from the start of the data, and nothing checks bounds.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+import numpy as np
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.core.cgutils import for_range_slice, get_or_insert_function
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 # Callers give an intrinsic one argument fewer than its definition takes, which no type can say.
 intrinsic: Callable[[Any], Any] = _intrinsic
 LANES = 8
+WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # what one register holds
 MASK_LANES = 64
+AHEAD = 16  # rows between a `prefetch` and its use
+_CACHE_LINE = 64
 _INDEX = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Lanes(types.Type):
-    """Eight single-precision numbers in a register."""
+    """Single-precision numbers in registers."""
 
-
-_lanes = _Lanes("lanes")
+    def __init__(self, count: int) -> None:
+        super().__init__(f"lanes{count}")
+        self.count = count
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _floats(kind.count))
+
+
+def _floats(count: int) -> Any:
+    return ir.VectorType(ir.FloatType(), count)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **more: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = get_or_insert_function(builder.module, kind, f"llvm.{name}.v{arguments[-1].type.count}f32")
+    return builder.call(function, arguments, **more)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
@@ -45,56 +61,157 @@ def _spread(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, count)(None))
 
 
-@intrinsic
-def zeros(_: Any) -> Any:
-    return _lanes(), lambda context, builder, signature, arguments: _FLOATS(None)
+def splatter(count: int) -> Any:
+    """Makes `count` lanes of one number."""
 
+    @intrinsic
+    def splat(_: Any, number: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _spread(builder, context.cast(builder, arguments[0], number, types.float32), count)
 
-@intrinsic
-def splat(_: Any, number: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(builder, context.cast(builder, arguments[0], number, types.float32), LANES)
+        return _Lanes(count)(number), generate
 
-    return _lanes(number), generate
-
-
-@intrinsic
-def load(_: Any, array: Any, place: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments, _FLOATS), align=4)
-
-    return _lanes(array, place), generate
+    return splat
 
 
 def loader(pattern: list[int]) -> Any:
-    """A `load` whose lane i takes the number that lies `pattern[i]` past the place."""
+    """Loads lanes, of which lane i takes the number that lies `pattern[i]` past the place."""
 
     @intrinsic
-    def load_pattern(_: Any, array: Any, place: Any) -> Any:
+    def load(_: Any, array: Any, place: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            source = ir.VectorType(ir.FloatType(), max(pattern) + 1)
-            numbers = builder.load(_pointer(context, builder, signature, arguments, source), align=4)
-            return builder.shuffle_vector(numbers, numbers, ir.VectorType(_INDEX, LANES)(pattern))
+            source = _pointer(context, builder, signature, arguments, _floats(max(pattern) + 1))
+            numbers = builder.load(source, align=4)
+            return builder.shuffle_vector(numbers, numbers, ir.VectorType(_INDEX, len(pattern))(pattern))
 
-        return _lanes(array, place), generate
+        return _Lanes(len(pattern))(array, place), generate
 
-    return load_pattern
+    return load
+
+
+splat, load = splatter(LANES), loader([*range(LANES)])
+splat_wide, load_wide = splatter(WIDE), loader([*range(WIDE)])
 
 
 @intrinsic
 def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments, _FLOATS), align=4)
+        target = _pointer(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], target, align=4)
 
     return types.void(array, place, lanes), generate
 
 
 @intrinsic
-def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fadd(arguments[0], builder.fmul(arguments[1], arguments[2]))
+def prefetch(_: Any, table: Any, row: Any) -> Any:
+    """Start a row on its way to the cache. In a large table, waiting for it is most of the work."""
 
-    return _lanes(total, left, right), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, byte = context.make_array(table)(context, builder, arguments[0]), ir.IntType(8).as_pointer()
+        width = builder.extract_value(array.strides, 0)
+        offset = builder.mul(context.cast(builder, arguments[1], row, types.int64), width)
+        start = builder.gep(builder.bitcast(array.data, byte), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with for_range_slice(builder, width.type(0), width, width.type(_CACHE_LINE)) as (step, _):
+            builder.call(fetch, [builder.gep(start, [step]), _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(table, row), generate
+
+
+@intrinsic
+def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """Rounds twice, so the result is the same on every processor."""
+    return total(total, left, right), lambda _, builder, __, x: builder.fadd(x[0], builder.fmul(x[1], x[2]))
+
+
+@intrinsic
+def fused(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """`add_product` in one instruction, where there is one."""
+    return total(total, left, right), lambda _, builder, __, x: _fused(builder, *x)
+
+
+def _fused(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    return _call(builder, "fmuladd", total.type, left, right, total)
+
+
+@intrinsic
+def plus(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, x: builder.fadd(*x)
+
+
+@intrinsic
+def times(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, x: builder.fmul(*x)
+
+
+@intrinsic
+def over(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, x: builder.fdiv(*x)
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, x: builder.select(builder.fcmp_ordered(">", *x), *x)
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (x,), step = arguments, lanes.count
+        while step := step // 2:
+            order = ir.VectorType(_INDEX, lanes.count)([lane ^ step for lane in range(lanes.count)])
+            other = builder.shuffle_vector(x, x, order)
+            x = builder.select(builder.fcmp_ordered(">", x, other), x, other)
+        return builder.extract_element(x, _INDEX(0))
+
+    return types.float32(lanes), generate
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number = ir.FloatType()
+        return _call(builder, "vector.reduce.fadd", number, number(-0.0), *arguments, fastmath=["reassoc"])
+
+    return types.float32(lanes), generate
+
+
+@intrinsic
+def exp(_: Any, lanes: Any) -> Any:
+    """To within 3 in 10⁷; 0 below −60. Not for functions with `fastmath`, which would undo its rounding."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (x,), count = arguments, lanes.count
+        floats, integers = _floats(count), ir.VectorType(_INDEX, count)
+        tiny = builder.fcmp_ordered("<", x, floats([-60.0] * count))
+        x = builder.select(builder.fcmp_ordered(">", x, most := floats([60.0] * count)), most, x)
+        # Adding this leaves the nearest whole power of two in the lowest bits.
+        rounder = floats([1.5 * 2**23 + 127] * count)
+        rounded = _fused(builder, rounder, x, floats([1 / math.log(2)] * count))
+        power = builder.fsub(rounded, rounder)
+        for part in 0.693359375, math.log(2) - 0.693359375:
+            x = _fused(builder, x, power, floats([-part] * count))
+        series = floats([1 / math.factorial(6)] * count)
+        for order in range(5, -1, -1):
+            series = _fused(builder, floats([1 / math.factorial(order)] * count), series, x)
+        scale = builder.bitcast(
+            builder.shl(builder.bitcast(rounded, integers), integers([23] * count)), floats
+        )
+        return builder.select(tiny, floats(None), builder.fmul(series, scale))
+
+    return lanes(lanes), generate
+
+
+@intrinsic
+def mask_positive(_: Any, lanes: Any) -> Any:
+    """A word whose bit i tells whether lane i of MASK_LANES is above zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.fcmp_ordered(">", arguments[0], _floats(MASK_LANES)(None))
+        return builder.bitcast(above, ir.IntType(MASK_LANES))
+
+    return types.uint64(lanes), generate
 
 
 @intrinsic
@@ -113,3 +230,11 @@ def mask_below(_: Any, array: Any, place: Any, limit: Any) -> Any:
 @intrinsic
 def popcount(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+@njit(cache=True, nogil=True)
+def aligned_zeros(size: int) -> np.ndarray:
+    """A load that straddles two cache lines counts as two."""
+    spare = np.zeros(size + WIDE, np.float32)
+    start = (WIDE - np.int64(spare.ctypes.data) // 4 % WIDE) % WIDE
+    return spare[start : start + size]

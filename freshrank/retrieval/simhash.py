@@ -3,6 +3,11 @@
 import numpy as np
 from numba import njit
 
+from freshrank.retrieval import lanes
+
+_BLOCK = 32  # vectors that meet one word's planes while those are in the cache
+_splat, _load = lanes.splatter(64), lanes.loader([*range(64)])
+
 
 def random_planes(dim: int, bits: int, seed: int) -> np.ndarray:
     """[dim, bits]. Each run of `dim` planes is orthogonal, so its bits repeat each other less."""
@@ -11,24 +16,37 @@ def random_planes(dim: int, bits: int, seed: int) -> np.ndarray:
     return np.ascontiguousarray(np.hstack(blocks)[:, :bits], np.float32)
 
 
-@njit(cache=True, nogil=True)
 def simhash(vectors: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    """[n, dim] → [n, bits / 64].
+    """[n, dim] → [n, bits / 64]"""
+    fingerprints = np.zeros((len(vectors), planes.shape[1] // 64), np.uint64)
+    rehash(np.ascontiguousarray(vectors), np.arange(len(vectors), dtype=np.int32), planes, fingerprints)
+    return fingerprints
+
+
+@njit(cache=True, nogil=True)
+def rehash(vectors: np.ndarray, rows: np.ndarray, planes: np.ndarray, fingerprints: np.ndarray) -> None:
+    """Set these rows of `fingerprints`.
 
     BLAS would sum in an order that depends on n, and a vector near a plane would then have two fingerprints.
     """
     dim, bits = planes.shape
-    fingerprints = np.zeros((len(vectors), bits // 64), np.uint64)
-    sums = np.empty(bits, np.float32)
-    for i in range(len(vectors)):
-        sums[:] = 0
-        for d in range(dim):
-            value, plane = vectors[i, d], planes[d]
-            for bit in range(bits):
-                sums[bit] += value * plane[bit]
+    by_word = lanes.aligned_zeros(planes.size)
+    for d in range(dim):
+        for bit in range(bits):
+            by_word[(bit // 64 * dim + d) * 64 + bit % 64] = planes[d, bit]
+    for start in range(0, len(rows), _BLOCK):
+        stop = min(start + _BLOCK, len(rows))
         for word in range(bits // 64):
-            packed, part = np.uint64(0), sums[word * 64 :]
-            for bit in range(64):
-                packed |= np.uint64(part[bit] > 0) << np.uint64(bit)
-            fingerprints[i, word] = packed
-    return fingerprints
+            for i in range(start, stop, 2):  # two at a time, so that neither's additions wait on their own
+                one, other = rows[i], rows[min(i + 1, stop - 1)]
+                if word == 0:
+                    for ahead in range(i + _BLOCK, min(i + _BLOCK + 2, len(rows))):
+                        lanes.prefetch(vectors, rows[ahead])
+                        lanes.prefetch(fingerprints, rows[ahead])
+                first = second = _splat(0)
+                for d in range(dim):
+                    plane = _load(by_word, (word * dim + d) * 64)
+                    first = lanes.add_product(first, _splat(vectors[np.uint64(one), d]), plane)
+                    second = lanes.add_product(second, _splat(vectors[np.uint64(other), d]), plane)
+                fingerprints[one, word] = lanes.mask_positive(first)
+                fingerprints[other, word] = lanes.mask_positive(second)

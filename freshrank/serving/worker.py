@@ -1,10 +1,10 @@
 """A worker: some users' histories, the served model, and the answers that come from the two."""
 
-import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,14 @@ from freshrank.learner.model import Model
 from freshrank.learner.placing import device_of, place
 from freshrank.learner.snapshots import Delta, Snapshot
 from freshrank.serving.answers import Answer, Question
+from freshrank.serving.fair_lock import FairLock
 from freshrank.serving.recommender import Recommender
 from freshrank.state.names import Names
 from freshrank.state.store import Store
 from freshrank.state.users import Outcome, Users
 
 _BATCHED = 32
+_APPLIED_IN_A_TURN = 256  # records, and then a query may have the lock
 
 
 class Worker:
@@ -41,11 +43,11 @@ class Worker:
         device_of(settings)
         torch.set_num_threads(settings.threads)
         self.settings, self.store = settings, Store(folder / "worker")
-        self.counts: Counter[str] = Counter()
+        self._applied = self._stored = 0  # records since the start, and as of the last commit
         self._users = Users(self.store, settings.dedupe_window, keep_events=True, partition_of=partition_of)
         self._names, self._prepare = Names(self.store), prepare
         self._recommender: Recommender | None = None
-        self._lock = threading.RLock()
+        self._lock = FairLock()
         self._waiting: deque[tuple[Question, Future[Answer]]] = deque()
         self._updated_at = time.monotonic()
 
@@ -66,11 +68,12 @@ class Worker:
 
     def apply(self, arrivals: Sequence[Arrival]) -> list[Outcome]:
         """Add records to their users' state. They count in the next answer, and last after `commit`."""
-        with self._lock:
-            outcomes = [self._users.apply(record, arrival) for record, arrival in arrivals]
-            stored = outcomes.count(Outcome.STORED)
-            self.counts.update(stored=stored, repeated=len(outcomes) - stored)
-            return outcomes
+        outcomes: list[Outcome] = []
+        for start in range(0, len(arrivals), _APPLIED_IN_A_TURN):
+            with self._lock:
+                outcomes += starmap(self._users.apply, arrivals[start : start + _APPLIED_IN_A_TURN])
+        self._applied += outcomes.count(Outcome.STORED)
+        return outcomes
 
     def commit(self, writes: dict[bytes, bytes | None], sync: bool) -> None:
         """Write the state, atomically with the transport's `writes`: its position, or its journal."""
@@ -82,6 +85,7 @@ class Worker:
                 else:
                     self.store.put(key, value)
             self.store.commit(sync)
+            self._stored = self._applied
 
     def drop(self, partition: int) -> None:
         with self._lock:
@@ -129,7 +133,7 @@ class Worker:
 
     def status(self) -> dict[str, Any]:
         age = time.monotonic() - self._updated_at
-        return {"model_version": self.model_version, "model_age": age, **self.counts}
+        return {"model_version": self.model_version, "model_age": age, "stored": self._stored}
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,8 @@
 """The event ids seen lately, on disk."""
 
+import math
 import struct
+from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import islice
 
@@ -8,34 +10,51 @@ from freshrank.state.store import Store
 
 _ARRIVAL = struct.Struct("<d")
 _SWEEP_EVERY = 4096
+_EMPTY_HASH = blake2b(digest_size=12)  # a copy is quicker to make than a new one
+
+
+@dataclass(slots=True)
+class _Sweep:
+    """How far the search for one partition's expired ids has come."""
+
+    added: int = 0
+    cursor: bytes = b""
+    oldest: float = math.inf  # of the arrivals that this pass has kept
+    resume_at: float = -math.inf  # none can expire sooner
 
 
 class SeenIds:
     def __init__(self, store: Store, window: float) -> None:
         self._store, self._window = store, window
-        self._added: dict[bytes, int] = {}
-        self._cursors: dict[bytes, bytes] = {}
+        self._sweeps: dict[bytes, _Sweep] = {}
 
     def add(self, partition: bytes, user: str, event_id: str, arrival: float) -> bool:
         """Remember a user's event id; False if it arrived before, within the window."""
-        key = partition + b"d" + blake2b(f"{len(user)}:{user}{event_id}".encode(), digest_size=12).digest()
-        if self._is_fresh(self._store.get(key), arrival):
+        digest = _EMPTY_HASH.copy()
+        digest.update(f"{len(user)}:{user}{event_id}".encode())
+        key = partition + b"d" + digest.digest()
+        if (stored := self._store.get(key)) and self._is_fresh(stored, arrival):
             return False
         self._store.put(key, _ARRIVAL.pack(arrival))
-        self._added[partition] = self._added.get(partition, 0) + 1
-        if self._added[partition] % _SWEEP_EVERY == 0:
-            self._sweep(partition, arrival)
+        sweep = self._sweeps.get(partition) or self._sweeps.setdefault(partition, _Sweep())
+        sweep.added += 1
+        if sweep.added % _SWEEP_EVERY == 0 and arrival >= sweep.resume_at:
+            self._sweep(partition, sweep, arrival)
         return True
 
     def _is_fresh(self, stored: bytes | None, now: float) -> bool:
         return stored is not None and now - _ARRIVAL.unpack(stored)[0] < self._window
 
-    def _sweep(self, partition: bytes, now: float) -> None:
+    def _sweep(self, partition: bytes, sweep: _Sweep, now: float) -> None:
         """Visit twice as many ids as were added, so that expired ones stay under half of all."""
-        entries = self._store.scan(partition + b"d", self._cursors.get(partition, b""))
-        visited = list(islice(entries, 2 * _SWEEP_EVERY))
-        self._cursors[partition] = visited[-1][0] if len(visited) == 2 * _SWEEP_EVERY else b""
+        visited = list(islice(self._store.scan(partition + b"d", sweep.cursor), 2 * _SWEEP_EVERY))
+        sweep.oldest = min(sweep.oldest, now)
         for key, stored in visited:
-            # The second look is for an id that came again since the last commit.
-            if not self._is_fresh(stored, now) and not self._is_fresh(self._store.get(key), now):
+            if self._is_fresh(stored, now):
+                sweep.oldest = min(sweep.oldest, *_ARRIVAL.unpack(stored))
+            elif not self._is_fresh(self._store.get(key), now):  # or it came again since the last commit
                 self._store.delete(key)
+        if len(visited) == 2 * _SWEEP_EVERY:
+            sweep.cursor = visited[-1][0]
+        else:
+            sweep.cursor, sweep.oldest, sweep.resume_at = b"", math.inf, sweep.oldest + self._window

@@ -103,8 +103,8 @@ class Store:
         """Without `sync`, a commit survives the death of the process but not a power cut."""
         batch, options = WriteBatch(raw_mode=True), WriteOptions()
         options.sync = sync
-        for key, value in self._writes.items():
-            if value is None:
+        for key in sorted(self._writes):  # RocksDB inserts neighbours far sooner
+            if (value := self._writes[key]) is None:
                 batch.delete(key)
             else:
                 batch.put(key, value)
@@ -135,6 +135,7 @@ def _options() -> Options:
     options.set_write_buffer_size(_MEMTABLE_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
+    options.set_allow_concurrent_memtable_write(False)  # it costs, and one thread writes at a time
     options.create_if_missing(True)
     options.set_keep_log_file_num(2)
     return options

@@ -10,11 +10,12 @@ from typing import Any
 from freshrank.config import Settings
 from freshrank.events import Deletion, FreshrankError, Item, Rejection, Unavailable, UserRecord
 from freshrank.learner.learner import Learner
+from freshrank.serving.fair_lock import FairLock
 from freshrank.serving.worker import Worker
 from freshrank.state.users import Outcome
+from freshrank.stream.failures import Fuse, Saving
 from freshrank.stream.feeder import Feeder
 from freshrank.stream.journal import EVENTS, ITEMS, Journal, Writes
-from freshrank.stream.turns import FairLock, Fuse, Saving
 
 # A server's writes still wait for these to be learned, or a new system would have nothing to answer with.
 FIRST_EVENTS = 1024

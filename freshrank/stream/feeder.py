@@ -9,8 +9,8 @@ from freshrank.events import Item, Unavailable
 from freshrank.learner.learner import Learner
 from freshrank.serving.worker import Worker
 from freshrank.stream.backlog import Backlog
+from freshrank.stream.failures import Saving
 from freshrank.stream.journal import EVENTS, ITEMS, Journal, Writes
-from freshrank.stream.turns import Saving
 
 
 class Feeder:

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshrank.models import embedding as embedding_module
-from freshrank.models.attention import TargetAttention, _Attend
+from freshrank.models.attend import attend
+from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import Embedding
 from freshrank.models.ranker import Ranker
 from freshrank.models.transact import Block
@@ -31,13 +32,13 @@ def assert_same_values_and_gradients(fast, slow, inputs, random):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-4)
 
 
-@given(seeds, st.integers(1, 3), st.integers(1, 9), st.integers(1, 6))
+@given(seeds, st.integers(1, 3), st.integers(1, 19), st.integers(1, 11))
 def test_fused_attention_equals_plain_attention(seed, heads, width, k):
     random = np.random.default_rng(seed)
     inputs = [normal(random, rows, heads * width) for rows in (5, 7, 7)]
     chosen = random.integers(0, 7, (5, k), np.int32)
     chosen[np.arange(k) >= np.r_[0, k, random.integers(0, k + 1, 3)][:, None]] = -1
-    fast, slow = _Attend.apply(*inputs, chosen, heads), plain.attend(*inputs, chosen, heads)
+    fast, slow = attend(*inputs, chosen, heads), plain.attend(*inputs, chosen, heads)
     assert_same_values_and_gradients(fast, slow, inputs, random)
 
 

@@ -1,5 +1,6 @@
 """Runs the HTTP API until a signal, or the failure of the work that goes on beside it."""
 
+import gc
 import logging
 import signal
 import socket
@@ -66,6 +67,7 @@ def serve(
     # uvicorn raises the signal again once it has drained, which must not end the process.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop_serving)
+    gc.freeze()  # or each full collection would stall the queries to look through all of torch
     with _as_mistake(settings):
         listener.listen(server.config.backlog)
     with listener, ThreadPoolExecutor(1, "background") as thread:

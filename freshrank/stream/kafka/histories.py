@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _IDENTITY = named("topic")
 _POLL_SECONDS = 0.2
+_AT_ONCE = 5000  # in one commit, which writes a user's chunk once however many of the messages are theirs
 _REPEATS_KEPT = 100_000
 _QUERY_WAIT_SECONDS = 1.0  # for a partition that is catching up
 
@@ -70,7 +71,7 @@ class Histories:
                 self._restorer.cancel(partition)
                 self._restoring.remove(partition)
                 self._claims.start_over()
-        if messages := self._reader.read(_POLL_SECONDS / 10 if self._restoring else _POLL_SECONDS):
+        if messages := self._reader.read(_POLL_SECONDS / 10 if self._restoring else _POLL_SECONDS, _AT_ONCE):
             self._apply(messages, stop)
         self.lag = self._reader.lag()
         self._show()

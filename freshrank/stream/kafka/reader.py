@@ -12,8 +12,6 @@ from freshrank.stream.kafka.sender import locate
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 1000
-
 
 class Reader:
     """For one thread. `next` is the offset that each partition has been read up to.
@@ -68,12 +66,12 @@ class Reader:
             self.catching_up.pop(place, None)
         self.consumer.incremental_unassign(partitions(places))
 
-    def read(self, wait: float) -> list[Message]:
+    def read(self, wait: float, most: int = 1000) -> list[Message]:
         """What has come, waiting up to `wait` seconds for the first message."""
         try:
             # `consume` would wait on for a full batch.
             first = self.consumer.poll(wait)
-            polled = [] if first is None else [first, *self.consumer.consume(_AT_ONCE, 0)]
+            polled = [] if first is None else [first, *self.consumer.consume(most, 0)]
         except KafkaException as error:
             raise FreshrankError(f"cannot read from Kafka: {explain(error)}") from None
         messages, following = [], self.next

@@ -129,7 +129,7 @@ class KafkaWorker:
                 "model_age": worker["model_age"],
                 "partitions": self._histories.owned,
                 "worker_lag": self._histories.lag,
-                "worker_stored": worker.get("stored", 0),
+                "worker_stored": worker["stored"],
                 "worker_lost": self._histories.skipped,
             }
         )

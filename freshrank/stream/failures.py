@@ -1,27 +1,12 @@
-"""How the embedded transport's threads share it, and what a failure in one of them means for the rest."""
+"""What a failure in one of the embedded transport's threads means for the rest."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from freshrank.events import FreshrankError, Unavailable
 
 log = logging.getLogger(__name__)
-
-
-class FairLock:
-    """A thread that waits gets in before the holder's next turn, which a plain lock does not promise."""
-
-    def __init__(self) -> None:
-        self._next, self._lock = threading.Lock(), threading.RLock()
-
-    def __enter__(self) -> None:
-        with self._next:
-            self._lock.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
 
 
 class Fuse:
