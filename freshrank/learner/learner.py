@@ -14,6 +14,7 @@ from msgspec import Struct, field, structs
 from freshrank.config import CONTROL, Settings
 from freshrank.events import Deletion, FreshrankError, Item
 from freshrank.learner.admission import Admission
+from freshrank.learner.allocator import keep_freed_memory
 from freshrank.learner.experiment import Experiment
 from freshrank.learner.freshness import Freshness
 from freshrank.learner.guard import Guard
@@ -67,6 +68,7 @@ class Learner:
         self._make_trainer = make_trainer
         check_ranker(settings)
         device_of(settings)
+        keep_freed_memory()
         torch.set_num_threads(settings.threads)
         self._url = settings.snapshots_url(folder)
         self.snapshots = Snapshots(self._url)

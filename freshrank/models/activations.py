@@ -6,7 +6,7 @@ from numba import njit
 from torch import nn
 
 from freshrank.models.network import Observer
-from freshrank.retrieval.lanes import WIDE, exp, fused, load_wide, over, plus, splat_wide, store
+from freshrank.retrieval.lanes import WIDE, exp, fused, load, over, plus, splat, store
 from freshrank.state.table import Values
 
 _PACE = 0.05  # of the running statistics, per step
@@ -71,15 +71,15 @@ def _dice_sums(
     weights: np.ndarray,
 ) -> np.ndarray:
     groups, width, count = x.shape
-    sums, one = np.empty((groups, count), np.float32), splat_wide(1)
+    sums, one = np.empty((groups, count), np.float32), splat(1, WIDE)
     for group in range(groups):
         for start in range(0, count, WIDE):
-            at, total = min(start, count - WIDE), splat_wide(0)
+            at, total = min(start, count - WIDE), splat(0, WIDE)
             for u in range(width):
-                unit = plus(load_wide(x, (group * width + u) * count + at), splat_wide(biases[group, u]))
-                odds = exp(fused(splat_wide(means[u] * scales[u]), unit, splat_wide(-scales[u])))
-                gated = over(splat_wide(weights[u] - weights[u] * slopes[u]), plus(one, odds))
-                total = fused(total, unit, plus(splat_wide(weights[u] * slopes[u]), gated))
+                unit = plus(load(x, (group * width + u) * count + at, WIDE), splat(biases[group, u], WIDE))
+                odds = exp(fused(splat(means[u] * scales[u], WIDE), unit, splat(-scales[u], WIDE)))
+                gated = over(splat(weights[u] - weights[u] * slopes[u], WIDE), plus(one, odds))
+                total = fused(total, unit, plus(splat(weights[u] * slopes[u], WIDE), gated))
             store(sums, group * count + at, total)
     return sums
 

@@ -1,65 +1,143 @@
-"""A dense layer's product. For one thread's inference on the CPU, a compiled loop beats torch's BLAS.
+"""Products of matrices. On one thread of the CPU, a compiled loop beats torch's BLAS.
 
-It starts sooner on small layers, and uses AVX-512 on AMD processors too.
+It starts sooner on small matrices, and uses AVX-512 on AMD processors too.
 """
+
+from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
+from numba import float32, njit
 from torch.nn.functional import linear
 
-from freshrank.retrieval.lanes import WIDE, aligned_zeros, fused, load_wide, loader, store
+from freshrank.retrieval.lanes import (
+    WIDE,
+    aligned_zeros,
+    fused,
+    load,
+    load_some,
+    loader,
+    store,
+    store_some,
+)
 
-_ROWS = 8
-_LEAST_ROWS = 16  # with fewer, laying the weights out costs more than it saves
+_ROWS, _DEPTH = 8, 256  # of a tile; its columns are one register's
+_PANELS = 32  # tiles' worth of the right matrix that is laid out at a time
+_LEAST_ROWS = 16  # with fewer, laying the right matrix out costs more than it saves
+_LEAST_TRAINED = (
+    1 << 21
+)  # multiplications, below which a Python function in the graph costs more than it saves
 _NO_BIAS = np.zeros(0, np.float32)
 _at = loader([0] * WIDE)
 
 
-def is_serving_on_cpu(x: torch.Tensor) -> bool:
-    return x.is_cpu and not torch.is_grad_enabled() and torch.get_num_threads() == 1
-
-
 def affine(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """As `torch.nn.functional.linear`."""
-    if x.numel() < _LEAST_ROWS * weight.shape[1] or not is_serving_on_cpu(x):
+    outputs, inputs = weight.shape
+    if x.numel() < _LEAST_ROWS * inputs or not _pays(x, outputs):
         return linear(x, weight, bias)
-    rows = np.ascontiguousarray(x.detach().numpy()).reshape(-1, weight.shape[1])
-    offsets = _NO_BIAS if bias is None else np.ascontiguousarray(bias.detach().numpy())
-    product = _product(rows, np.ascontiguousarray(weight.detach().numpy()), offsets)
-    return torch.from_numpy(product.reshape(*x.shape[:-1], -1))
+    return _multiply(x.reshape(1, -1, inputs), weight.T[None], bias).view(*x.shape[:-1], outputs)
+
+
+def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """As `torch.bmm`."""
+    return _multiply(left, right, None) if _pays(left, right.shape[2]) else torch.bmm(left, right)
+
+
+def _pays(left: torch.Tensor, columns: int) -> bool:
+    least = _LEAST_TRAINED if torch.is_grad_enabled() else 1
+    return left.is_cpu and left.numel() * columns >= least and torch.get_num_threads() == 1
+
+
+def _multiply(left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    if torch.is_grad_enabled():
+        return _Product.apply(left, right, bias)
+    offsets = _NO_BIAS if bias is None else bias.detach().contiguous().numpy()
+    return torch.from_numpy(_product(left.detach().numpy(), right.detach().numpy(), offsets))
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None
+    ) -> torch.Tensor:
+        context.save_for_backward(left, right)
+        return _multiply(left, right, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (left, right), (gradient,), needed = context.saved_tensors, gradients, context.needs_input_grad
+        return (
+            _multiply(gradient, right.mT, None) if needed[0] else None,
+            _multiply(left.mT, gradient, None) if needed[1] else None,
+            gradient.sum((0, 1)) if needed[2] else None,
+        )
 
 
 @njit(cache=True, nogil=True)
-def _product(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    count, (outputs, inputs) = len(x), weight.shape
-    blocks = -(-outputs // WIDE)
-    panels = aligned_zeros(blocks * (inputs + 1) * WIDE).reshape(blocks, inputs + 1, WIDE)
-    for n in range(outputs):
-        panel = panels[n // WIDE]
-        for k in range(inputs):
-            panel[k, n % WIDE] = weight[n, k]
-        panel[inputs, n % WIDE] = bias[n] if len(bias) else 0
-    out = np.empty(count * outputs + WIDE, np.float32)
-    for next_row in range(0, count, _ROWS):
-        i = min(next_row, count - _ROWS)
-        # Last first: what that block writes past a row's end is then overwritten.
-        for block in range(blocks - 1, -1, -1):
-            start = block * (inputs + 1) * WIDE
-            a = b = c = d = e = f = g = h = load_wide(panels, start + inputs * WIDE)
-            for k in range(inputs):
-                w = load_wide(panels, start + k * WIDE)
-                a, b = fused(a, _at(x, i * inputs + k), w), fused(b, _at(x, (i + 1) * inputs + k), w)
-                c, d = fused(c, _at(x, (i + 2) * inputs + k), w), fused(d, _at(x, (i + 3) * inputs + k), w)
-                e, f = fused(e, _at(x, (i + 4) * inputs + k), w), fused(f, _at(x, (i + 5) * inputs + k), w)
-                g, h = fused(g, _at(x, (i + 6) * inputs + k), w), fused(h, _at(x, (i + 7) * inputs + k), w)
-            at = i * outputs + block * WIDE
-            store(out, at, a)
-            store(out, at + outputs, b)
-            store(out, at + 2 * outputs, c)
-            store(out, at + 3 * outputs, d)
-            store(out, at + 4 * outputs, e)
-            store(out, at + 5 * outputs, f)
-            store(out, at + 6 * outputs, g)
-            store(out, at + 7 * outputs, h)
-    return out[: count * outputs]
+def _lay_out(right: np.ndarray, panels: np.ndarray) -> None:
+    """`right` [depth, columns] as [blocks of WIDE columns, depth, WIDE]. A last block is not cleared."""
+    depth, columns = right.shape
+    if right.strides[1] == 4:
+        for k in range(depth):
+            for n in range(0, columns, WIDE):
+                store(
+                    panels,
+                    n * depth + k * WIDE,
+                    load_some(right, k * (right.strides[0] // 4) + n, columns - n),
+                )
+        return
+    for n in range(columns):
+        start = n // WIDE * WIDE * depth + n % WIDE
+        for k in range(depth):
+            panels[np.uint64(start + k * WIDE)] = right[k, n]
+
+
+@njit(cache=True, nogil=True)
+def _add_tiles(
+    left: np.ndarray, panels: np.ndarray, bias: np.ndarray, out: np.ndarray, is_first: bool
+) -> None:
+    (rows, depth), columns = left.shape, out.shape[1]
+    step, stride, width = left.strides[1] // 4, left.strides[0] // 4, out.strides[0] // 4
+    for i in range(0, rows, _ROWS):
+        # Past the last row, it is computed again.
+        last = rows - 1
+        r = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last))
+        s = (min(i + 4, last), min(i + 5, last), min(i + 6, last), min(i + 7, last))
+        for n in range(0, columns, WIDE):
+            some = columns - n
+            if is_first:
+                a = b = c = d = e = f = g = h = load_some(bias, n, min(some, len(bias)))
+            else:
+                a, b = load_some(out, r[0] * width + n, some), load_some(out, r[1] * width + n, some)
+                c, d = load_some(out, r[2] * width + n, some), load_some(out, r[3] * width + n, some)
+                e, f = load_some(out, s[0] * width + n, some), load_some(out, s[1] * width + n, some)
+                g, h = load_some(out, s[2] * width + n, some), load_some(out, s[3] * width + n, some)
+            for k in range(depth):
+                w, at = load(panels, n * depth + k * WIDE, WIDE), k * step
+                a, b = fused(a, _at(left, r[0] * stride + at), w), fused(b, _at(left, r[1] * stride + at), w)
+                c, d = fused(c, _at(left, r[2] * stride + at), w), fused(d, _at(left, r[3] * stride + at), w)
+                e, f = fused(e, _at(left, s[0] * stride + at), w), fused(f, _at(left, s[1] * stride + at), w)
+                g, h = fused(g, _at(left, s[2] * stride + at), w), fused(h, _at(left, s[3] * stride + at), w)
+            store_some(out, r[0] * width + n, some, a)
+            store_some(out, r[1] * width + n, some, b)
+            store_some(out, r[2] * width + n, some, c)
+            store_some(out, r[3] * width + n, some, d)
+            store_some(out, s[0] * width + n, some, e)
+            store_some(out, s[1] * width + n, some, f)
+            store_some(out, s[2] * width + n, some, g)
+            store_some(out, s[3] * width + n, some, h)
+
+
+# One signature for every layout, so that no request meets one that has yet to be compiled.
+@njit((float32[:, :, :], float32[:, :, :], float32[::1]), cache=True, nogil=True)
+def _product(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    (count, rows, depth), columns = left.shape, right.shape[2]
+    out, span = np.empty((count, rows, columns), np.float32), _PANELS * WIDE
+    panels = aligned_zeros(min(depth, _DEPTH) * min(columns + WIDE, span))
+    for one in range(count):
+        for n in range(0, columns, span):
+            for k in range(0, depth, _DEPTH):
+                _lay_out(right[one, k : k + _DEPTH, n : n + span], panels)
+                _add_tiles(left[one, :, k : k + _DEPTH], panels, bias[n:], out[one, :, n : n + span], k == 0)
+    return out

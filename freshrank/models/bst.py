@@ -26,10 +26,10 @@ class Bst(Encoder):
         def encode(run: slice) -> torch.Tensor:
             gaze = scene.gaze and scene.gaze[:, run]
             tokens, present = self.transformer(actions, candidates[:, run], scene.present, gaze)
-            return (tokens * present[:, None, :, None]).flatten(2)
+            # The factor brings unit variance near the embeddings'.
+            return (tokens * (0.25 * present[:, None, :, None])).flatten(2)
 
-        encoded = in_runs(encode, candidates.shape[1], actions.numel(), actions.device)
-        return encoded * 0.25  # brings unit variance near the embeddings'
+        return in_runs(encode, candidates.shape[1], actions.numel(), actions.device)
 
 
 def three_layers(sizes: Sizes, encoded: int) -> Mlp:

@@ -8,12 +8,12 @@ from numba import njit
 from torch.nn.functional import normalize
 
 from freshrank.models.affine import affine
-from freshrank.retrieval.lanes import WIDE, aligned_zeros, fused, loader, splatter, store
+from freshrank.models.transfer import as_rows
+from freshrank.retrieval.lanes import WIDE, aligned_zeros, fused, load, splat, store
 
 _SHORTEST = 1e-3  # a vector below this length is scaled as one of this length is
 _REQUESTS = 8  # whose interests stay in the nearest cache
 _BLOCK = 4 * WIDE
-_splat, _load = splatter(_BLOCK), loader([*range(_BLOCK)])
 
 
 def unit(vectors: torch.Tensor) -> torch.Tensor:
@@ -26,19 +26,15 @@ def nearest_cosines(interests: torch.Tensor, items: torch.Tensor) -> torch.Tenso
     return _Nearest.apply(interests, items) if items.is_cpu else (interests @ items.T).max(1).values
 
 
-def _rows(tensor: torch.Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.detach().numpy()).reshape(-1, tensor.shape[-1])
-
-
 class _Unit(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, vectors: torch.Tensor) -> torch.Tensor:
-        context.saved = _normalise(_rows(vectors))
+        context.saved = _normalise(as_rows(vectors))
         return torch.from_numpy(context.saved[0].reshape(vectors.shape))
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(_across(_rows(gradients[0]), *context.saved).reshape(gradients[0].shape))
+        return torch.from_numpy(_across(as_rows(gradients[0]), *context.saved).reshape(gradients[0].shape))
 
 
 class _Nearest(torch.autograd.Function):
@@ -47,12 +43,12 @@ class _Nearest(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, interests: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
         cosines, nearest = _largest(affine(interests, items).numpy())
-        context.saved = _rows(interests).reshape(interests.shape), _rows(items), nearest
+        context.saved = as_rows(interests).reshape(interests.shape), as_rows(items), nearest
         return torch.from_numpy(cosines)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(map(torch.from_numpy, _to_nearest(_rows(gradients[0]), *context.saved)))
+        return tuple(map(torch.from_numpy, _to_nearest(as_rows(gradients[0]), *context.saved)))
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -110,11 +106,11 @@ def _to_nearest(
         some = range(first, min(first + _REQUESTS, requests))
         for item in range(len(items)):
             for d in range(0, whole, _BLOCK):
-                vector, sums = _load(items, item * dim + d), _load(to_items, item * dim + d)
+                vector, sums = load(items, item * dim + d, _BLOCK), load(to_items, item * dim + d, _BLOCK)
                 for r in some:
-                    at, weight = (r * count + nearest[r, item]) * dim + d, _splat(gradient[r, item])
-                    sums = fused(sums, weight, _load(interests, at))
-                    store(to_interests, at, fused(_load(to_interests, at), weight, vector))
+                    at, weight = (r * count + nearest[r, item]) * dim + d, splat(gradient[r, item], _BLOCK)
+                    sums = fused(sums, weight, load(interests, at, _BLOCK))
+                    store(to_interests, at, fused(load(to_interests, at, _BLOCK), weight, vector))
                 store(to_items, item * dim + d, sums)
             for r in some:
                 for d in range(whole, dim):

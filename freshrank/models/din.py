@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from freshrank.models.activations import ACTIVATIONS, Dice
-from freshrank.models.affine import affine, is_serving_on_cpu
+from freshrank.models.affine import affine
 from freshrank.models.embedding import ItemEmbedding
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.inputs import Candidates, Requests
@@ -74,7 +74,12 @@ class LocalActivation(Encoder):
         def weigh(candidates: torch.Tensor) -> torch.Tensor:
             """[requests, run, actions]"""
             alone = len(candidates) == 1 and candidates.shape[1] >= WIDE
-            if alone and isinstance(self.activation, Dice) and is_serving_on_cpu(candidates):
+            if (
+                alone
+                and isinstance(self.activation, Dice)
+                and candidates.is_cpu
+                and not torch.is_grad_enabled()
+            ):
                 units = affine(matrices[0].T, candidates[0]).unflatten(0, (-1, _UNITS))
                 sums = self.activation.weighed_sums(units, biases.view(-1, _UNITS), self.second.weight[0])
                 return sums.T[None] + self.second.bias

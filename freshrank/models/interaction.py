@@ -22,6 +22,7 @@ from freshrank.models.transfer import Array
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS
 ID_FIELDS = ("item", "attributes", "user", "context")
 _CROSS_RANK = 16
+_WIDE_PART = 512  # numbers, beyond which a product of its own costs less than a copy beside the rest
 Activation = Callable[[int], nn.Module]  # made from a layer's width
 
 
@@ -76,10 +77,15 @@ class Fields:
         own, shared = map(torch.as_tensor, (self.sent.numbers, self.sent.request_numbers))
         return torch.cat([own, shared[:, None].expand(-1, own.shape[1], -1)], -1)
 
-    def own(self) -> torch.Tensor:
-        """[requests, candidates, width]: the part of `flat` that differs between candidates."""
-        numbers = torch.as_tensor(self.sent.numbers)
-        return torch.cat([self.item, self.item * self.user, self.attributes, numbers, *self.encoded], -1)
+    def own(self) -> list[torch.Tensor]:
+        """[requests, candidates, width] each: the parts of `flat` that differ between candidates."""
+        return [
+            self.item,
+            self.item * self.user,
+            self.attributes,
+            torch.as_tensor(self.sent.numbers),
+            *self.encoded,
+        ]
 
     def shared(self) -> torch.Tensor:
         """[requests, 1, width]: the rest of `flat`."""
@@ -87,7 +93,7 @@ class Fields:
 
     def flat(self) -> torch.Tensor:
         """[requests, candidates, flat_width]"""
-        return torch.cat([self.own(), self.shared().expand(-1, self.item.shape[1], -1)], -1)
+        return torch.cat([*self.own(), self.shared().expand(-1, self.item.shape[1], -1)], -1)
 
 
 def _columns(arrays: Candidates | Sent, run: slice) -> dict[str, Any]:
@@ -125,17 +131,20 @@ class Tower(nn.Module):
         self.heads = Linear(sizes.hidden // 2, 2, 0.1)
         self.shortcut = Linear(width, 2, 0.0, bias=False) if shortcut else None
 
-    def forward(self, x: torch.Tensor, shared: torch.Tensor | None = None) -> Mixed:
-        """The input is x ‖ `shared`; that part, [requests, 1, width], is multiplied once per request."""
+    def forward(
+        self, x: torch.Tensor, shared: torch.Tensor | None = None, wide: torch.Tensor | None = None
+    ) -> Mixed:
+        """The input is x ‖ `wide` ‖ `shared`. That is [requests, 1, width], and is multiplied once."""
         weight: torch.Tensor = self.first.weight
         bias: torch.Tensor = self.first.bias
         width = self.first.out_features
         if self.shortcut:  # in the same product, as a second would read all the input again
             weight, bias = torch.cat([weight, 0.3 * self.shortcut.weight]), pad(bias, (0, 2))
         if shared is not None:
-            weight, of_shared = weight.split([x.shape[-1], shared.shape[-1]], 1)
-            bias = linear(shared, of_shared, bias)
-        first = affine(x, weight).add_(bias)
+            bias = linear(shared, weight[:, -shared.shape[-1] :], bias)
+        first = affine(x, weight[:, : x.shape[-1]]) + bias
+        if wide is not None:
+            first = first + affine(wide, weight[:, x.shape[-1] :][:, : wide.shape[-1]])
         hidden = self.rest(first[..., :width])
         logits = self.heads(hidden)
         return Mixed(hidden, logits + first[..., width:] if self.shortcut else logits)
@@ -147,7 +156,9 @@ class Mlp(Interaction):
         self.tower = Tower(sizes, flat_width(sizes, encoded), layers, activation)
 
     def forward(self, fields: Fields) -> Mixed:
-        return self.tower(fields.own(), fields.shared())
+        parts = fields.own()
+        wide = parts.pop() if parts[-1].shape[-1] > _WIDE_PART else None
+        return self.tower(torch.cat(parts, -1), fields.shared(), wide)
 
 
 class Dcn(Interaction):

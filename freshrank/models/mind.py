@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from freshrank.models.affine import affine
+from freshrank.models.affine import affine, product
 from freshrank.models.cosines import nearest_cosines, unit
 from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.inputs import TIME_BUCKETS, Requests
@@ -54,7 +54,7 @@ class Routing(nn.Module):
         spare = torch.as_tensor(unwanted)[..., None]
 
         def capsules(logits: torch.Tensor) -> torch.Tensor:
-            return _squash(affine((logits.softmax(1) * counts) @ behaviours, bilinear))
+            return _squash(affine(product(logits.softmax(1) * counts, behaviours), bilinear))
 
         with torch.no_grad():
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]

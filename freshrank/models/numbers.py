@@ -220,13 +220,15 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
     cell_items, cell_weights = counts.cell_items, counts.cell_weights
     sums = np.empty(lanes.LANES, np.float32)
     for c, trigger in enumerate(triggers):
-        weighted, square, total = lanes.splat(0), np.float32(0), np.float32(0)
+        weighted, square, total = lanes.splat(0, lanes.LANES), np.float32(0), np.float32(0)
         for cell in range(np.uint32(trigger * CELLS), np.uint32(trigger * CELLS + counts.filled[trigger])):
             at, weight = (
                 lines[np.uint32(cell_items[cell])] * COLUMNS + columns.BY_ANY,
                 cell_weights[cell, ANY],
             )
-            weighted = lanes.add_product(weighted, lanes.splat(weight), lanes.load(tally, at))
+            weighted = lanes.add_product(
+                weighted, lanes.splat(weight, lanes.LANES), lanes.load(tally, at, lanes.LANES)
+            )
             total, square = total + weight, square + weight * weight
         if total > 0:
             lanes.store(sums, 0, weighted)

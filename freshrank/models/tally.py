@@ -133,10 +133,12 @@ def fill(
         liked += engaged[place]
         start, stop = trigger * CELLS, trigger * CELLS + counts.filled[trigger]
         used = _open_lines(lines, rows, used, cell_items[start:stop])
-        gain = lanes.load(gains, 0)
+        gain = lanes.load(gains, 0, lanes.LANES)
         for cell in range(np.uint32(start), np.uint32(stop)):
             at = lines[np.uint32(cell_items[cell])] * COLUMNS
-            added = lanes.add_product(lanes.load(tally, at), gain, _load_weights(cell_weights, 4 * cell))
+            added = lanes.add_product(
+                lanes.load(tally, at, lanes.LANES), gain, _load_weights(cell_weights, 4 * cell)
+            )
             lanes.store(tally, at, added)
 
     known = max(1, np.count_nonzero(cohorts))

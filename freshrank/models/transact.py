@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.nn.functional import pad
 
+from freshrank.models.affine import affine, product
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
@@ -30,24 +31,28 @@ class Block(nn.Module):
         weights = logits.softmax(-1)
         if gaze:
             gaze.add(_received(weights, barred))
-        return self.finish(tokens + weights @ self.value_out(tokens))
+        return self.finish(tokens, weights @ self.value_out(tokens))
 
     def factored(
         self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor, gaze: Gaze | None = None
     ) -> torch.Tensor:
-        """`forward` of actions [requests, actions, width] + candidates [requests, candidates, width].
+        """`forward` of actions [requests, actions, part] ‖ candidates [requests, candidates, the rest].
 
         The logit of action i on action j is i·j + candidate·j + terms that the softmax over j cancels,
         so no projection is made per pair.
         """
-        keys = actions.transpose(1, 2) * self.scale
-        among_actions = self.query_key(actions) @ keys + barred[:, None]  # [requests, actions, actions]
-        from_candidates = self.query_key(candidates) @ keys  # [requests, candidates, actions]
+        part, width = actions.shape[2], len(self.value_out.weight)
+        asks, values = self.scale * self.query_key.weight[:part], self.value_out.weight
+        among_actions = product(affine(actions, asks[:, :part]), actions.mT)  # [requests, actions, actions]
+        from_candidates = affine(candidates, asks[:, part:]) @ actions.mT + barred[:, None]
         weights = (among_actions[:, None] + from_candidates[:, :, None]).softmax(-1)
         if gaze:
             gaze.add(_received(weights, barred))
-        mixed = (weights.flatten(1, 2) @ self.value_out(actions)).unflatten(1, weights.shape[1:3])
-        return self.finish(mixed + actions[:, None] + (candidates + self.value_out(candidates))[:, :, None])
+        mixed = product(weights.flatten(1, 2), affine(actions, values[:, :part]))
+        own = pad(candidates, (part, 0)) + affine(candidates, values[:, part:])
+        return self.finish(
+            pad(actions, (0, width - part))[:, None] + own[:, :, None], mixed.unflatten(1, weights.shape[1:3])
+        )
 
 
 def _received(weights: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
@@ -92,22 +97,20 @@ class TransAct(Encoder):
     def forward(self, scene: Scene) -> torch.Tensor:
         dim, present = scene.candidates.shape[-1], scene.unmasked
         actions = torch.cat([scene.recent_items, scene.recent_manners], -1)
-        if self.appends:
-            candidates = pad(scene.candidates, (0, dim))
-        else:  # each is padded where the other goes, so that their sum joins them
-            actions, candidates = pad(actions, (0, dim)), pad(scene.candidates, (2 * dim, 0))
+        candidates = pad(scene.candidates, (0, dim)) if self.appends else scene.candidates
 
         def encode(run: slice) -> torch.Tensor:
             gaze = scene.gaze and scene.gaze[:, run]
             return self._compress(*self.transformer(actions, candidates[:, run], present, gaze))
 
-        return in_runs(encode, candidates.shape[1], actions.numel(), actions.device)
+        return in_runs(encode, candidates.shape[1], actions.numel() * 3 // 2, actions.device)
 
     def _compress(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
         present = present[:, None, :, None]
         parts = [(tokens[:, :, : self.columns] * present[:, :, : self.columns]).flatten(2)]
         if self.pooling == "max":
-            parts.append((tokens + ~present * -1e9).amax(2) * present.any(2))
+            whole = present.is_cpu and bool(present.all())
+            parts.append((tokens if whole else tokens + ~present * -1e9).amax(2) * present.any(2))
         elif self.pooling == "mean":
             parts.append((tokens * present).sum(2) / present.sum(2).clamp(min=1))
         return torch.cat(parts, -1) * 0.25  # brings unit variance near the embeddings'

@@ -3,10 +3,12 @@
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import pad
 
 from freshrank.models.attend import attend
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
+from freshrank.models.norms import normed_sum
 
 _FEED_FORWARD = 32
 
@@ -46,11 +48,15 @@ class SelfAttention(nn.Module):
         )  # [requests, heads, actions or candidates, width / heads]
         logits = q @ k.mT + barred[:, None, None]
         share = (own_k @ q.mT - logits.logsumexp(-1)[:, :, None]).sigmoid()
-        of_actions = torch.lerp((logits.softmax(-1) @ v)[:, :, None], own_v[:, :, :, None], share[..., None])
         own_logits = [(own_q * own_k).sum(-1, keepdim=True), own_q @ k.mT + barred[:, None, None]]
         weights = torch.cat(own_logits, -1).softmax(-1)
         of_own = weights[..., :1] * own_v + weights[..., 1:] @ v
-        return torch.cat([of_own[:, :, :, None], of_actions], 3).permute(0, 2, 3, 1, 4).flatten(3)
+        # Laid out as the result is, with a blank first place for the candidate's own token.
+        shares = pad(share, (1, 0)).permute(0, 2, 3, 1)[..., None]  # [requests, candidates, list, heads, 1]
+        among = pad(logits.softmax(-1) @ v, (0, 0, 1, 0)).transpose(1, 2)[:, None].contiguous()
+        attended = torch.lerp(among, own_v.transpose(1, 2)[:, :, None].contiguous(), shares.contiguous())
+        attended[:, :, 0] = of_own.transpose(1, 2)
+        return attended.flatten(3)
 
     def _split(self, x: torch.Tensor) -> torch.Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
@@ -66,16 +72,16 @@ class FeedForward(nn.Module):
 
 
 class PostNorm(nn.Module):
-    """What follows attention and its residual: norm, feed-forward with a residual, norm."""
+    """What follows attention: its residual and a norm, then feed-forward with a residual and a norm."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.feed_forward = FeedForward(width)
         self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        tokens = self.first(tokens)
-        return self.second(tokens + self.feed_forward(tokens))
+    def forward(self, tokens: torch.Tensor, attended: torch.Tensor) -> torch.Tensor:
+        tokens = normed_sum(self.first, tokens, attended)
+        return normed_sum(self.second, tokens, self.feed_forward(tokens))
 
 
 class AppendedTransformer(nn.Module):
@@ -91,7 +97,7 @@ class AppendedTransformer(nn.Module):
         self, actions: torch.Tensor, candidates: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Tokens [requests, candidates, 1 + actions, width], and which of them are present."""
-        listed = nn.functional.pad(present, (1, 0), value=True)
+        listed = pad(present, (1, 0), value=True)
         barred = ~listed * -1e9
         copies = actions[:, None].expand(-1, candidates.shape[1], -1, -1)
         tokens = torch.cat([candidates[:, :, None], copies], 2)
@@ -103,5 +109,5 @@ class AppendedTransformer(nn.Module):
                 attended = attention.appended(actions, candidates, barred[:, 1:])
             else:
                 attended = attention(tokens, tokens, barred[:, None])
-            tokens = self.finishes[layer](tokens + self.outs[layer](attended))
+            tokens = self.finishes[layer](tokens, self.outs[layer](attended))
         return tokens, listed

@@ -1,7 +1,7 @@
 """Vector instructions for the hottest compiled loops, which are too short or too irregular for numba's own.
 
-They are written in LLVM's portable vectors, so they compile on any processor. Arrays must be
-C-contiguous, places count from the start of the data, and nothing checks bounds.
+They are written in LLVM's portable vectors, so they compile on any processor. Places count elements
+from the start of an array's data, and nothing checks bounds.
 """
 
 import math
@@ -16,7 +16,7 @@ from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 # Callers give an intrinsic one argument fewer than its definition takes, which no type can say.
-intrinsic: Callable[[Any], Any] = _intrinsic
+intrinsic: Callable[[Any], Any] = _intrinsic(prefer_literal=True)
 LANES = 8
 WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # what one register holds
 MASK_LANES = 64
@@ -61,19 +61,6 @@ def _spread(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, count)(None))
 
 
-def splatter(count: int) -> Any:
-    """Makes `count` lanes of one number."""
-
-    @intrinsic
-    def splat(_: Any, number: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _spread(builder, context.cast(builder, arguments[0], number, types.float32), count)
-
-        return _Lanes(count)(number), generate
-
-    return splat
-
-
 def loader(pattern: list[int]) -> Any:
     """Loads lanes, of which lane i takes the number that lies `pattern[i]` past the place."""
 
@@ -89,8 +76,26 @@ def loader(pattern: list[int]) -> Any:
     return load
 
 
-splat, load = splatter(LANES), loader([*range(LANES)])
-splat_wide, load_wide = splatter(WIDE), loader([*range(WIDE)])
+@intrinsic
+def splat(_: Any, number: Any, count: Any) -> Any:
+    """`count` lanes of one number. Here and in `load`, the count is a constant."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(
+            builder, context.cast(builder, arguments[0], number, types.float32), count.literal_value
+        )
+
+    return _Lanes(count.literal_value)(number, count), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, place: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(
+            _pointer(context, builder, signature, arguments, _floats(count.literal_value)), align=4
+        )
+
+    return _Lanes(count.literal_value)(array, place, count), generate
 
 
 @intrinsic
@@ -100,6 +105,40 @@ def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
         builder.store(arguments[2], target, align=4)
 
     return types.void(array, place, lanes), generate
+
+
+def _first_lanes(context: Any, builder: Any, count: Any, kind: Any) -> Any:
+    limits = _spread(builder, context.cast(builder, count, kind, types.int32), WIDE)
+    return builder.icmp_signed("<", ir.VectorType(_INDEX, WIDE)([*range(WIDE)]), limits)
+
+
+def _masked(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(
+        get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{WIDE}f32.p0"), arguments
+    )
+
+
+@intrinsic
+def load_some(_: Any, array: Any, place: Any, count: Any) -> Any:
+    """WIDE lanes, of which only the first `count` are read. The rest are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, mask = _floats(WIDE), _first_lanes(context, builder, arguments[2], count)
+        source = _pointer(context, builder, signature, arguments, floats)
+        return _masked(builder, "load", floats, source, _INDEX(4), mask, floats(None))
+
+    return _Lanes(WIDE)(array, place, count), generate
+
+
+@intrinsic
+def store_some(_: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = _pointer(context, builder, signature, arguments, _floats(WIDE))
+        mask = _first_lanes(context, builder, arguments[2], count)
+        _masked(builder, "store", ir.VoidType(), arguments[3], target, _INDEX(4), mask)
+
+    return types.void(array, place, count, lanes), generate
 
 
 @intrinsic

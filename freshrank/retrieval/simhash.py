@@ -6,7 +6,6 @@ from numba import njit
 from freshrank.retrieval import lanes
 
 _BLOCK = 32  # vectors that meet one word's planes while those are in the cache
-_splat, _load = lanes.splatter(64), lanes.loader([*range(64)])
 
 
 def random_planes(dim: int, bits: int, seed: int) -> np.ndarray:
@@ -43,10 +42,10 @@ def rehash(vectors: np.ndarray, rows: np.ndarray, planes: np.ndarray, fingerprin
                     for ahead in range(i + _BLOCK, min(i + _BLOCK + 2, len(rows))):
                         lanes.prefetch(vectors, rows[ahead])
                         lanes.prefetch(fingerprints, rows[ahead])
-                first = second = _splat(0)
+                first = second = lanes.splat(0, 64)
                 for d in range(dim):
-                    plane = _load(by_word, (word * dim + d) * 64)
-                    first = lanes.add_product(first, _splat(vectors[np.uint64(one), d]), plane)
-                    second = lanes.add_product(second, _splat(vectors[np.uint64(other), d]), plane)
+                    plane = lanes.load(by_word, (word * dim + d) * 64, 64)
+                    first = lanes.add_product(first, lanes.splat(vectors[np.uint64(one), d], 64), plane)
+                    second = lanes.add_product(second, lanes.splat(vectors[np.uint64(other), d], 64), plane)
                 fingerprints[one, word] = lanes.mask_positive(first)
                 fingerprints[other, word] = lanes.mask_positive(second)

@@ -32,7 +32,7 @@ def assert_same_values_and_gradients(fast, slow, inputs, random):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-4)
 
 
-@given(seeds, st.integers(1, 3), st.integers(1, 19), st.integers(1, 11))
+@given(seeds, st.integers(1, 3), st.sampled_from([3, 8]), st.integers(1, 11))
 def test_fused_attention_equals_plain_attention(seed, heads, width, k):
     random = np.random.default_rng(seed)
     inputs = [normal(random, rows, heads * width) for rows in (5, 7, 7)]
@@ -73,9 +73,10 @@ def test_attention_in_tensor_operations_equals_the_kernels(seed, k):
 @given(seeds, st.integers(1, 7))
 def test_the_factored_layer_equals_a_layer_over_each_candidates_tokens(seed, length):
     random = np.random.default_rng(seed)
-    block, actions, slate = randomised(Block(12), random), normal(random, 2, 7, 12), normal(random, 2, 3, 12)
+    block, actions, slate = randomised(Block(12), random), normal(random, 2, 7, 8), normal(random, 2, 3, 4)
     barred = (torch.arange(7) >= torch.tensor([[length], [7]])) * -1e9
-    fast, slow = block.factored(actions, slate, barred), block(actions[:, None] + slate[:, :, None], barred)
+    tokens = torch.cat([actions[:, None].expand(-1, 3, -1, -1), slate[:, :, None].expand(-1, -1, 7, -1)], -1)
+    fast, slow = block.factored(actions, slate, barred), block(tokens, barred)
     assert_same_values_and_gradients(fast, slow, [actions, slate, *block.parameters()], random)
 
 
