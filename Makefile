@@ -14,12 +14,12 @@ install = $(BIN)/uv pip install --python $(1)/bin/python $(2) || $(1)/bin/python
 demo: install
 	$(BIN)/freshrank demo $(ARGS)
 
-install: .venv/.installed .venv/.kernels
+install: .venv/.installed
 
-test: .venv/.installed-dev .venv/.kernels
+test: .venv/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
-soak: .venv/.installed-dev .venv/.kernels
+soak: .venv/.installed-dev
 	FRESHRANK_TEST_SOAK=1 $(BIN)/python -m pytest tests/soak -s -o faulthandler_timeout=0 $(ARGS)
 
 packages: install
@@ -54,11 +54,6 @@ $(BIN)/uv:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(call install,.venv,-c constraints.txt -e '.[dev]')
 	@touch $@ .venv/.installed
-
-# numba's cache does not notice when a compiled function that lies in another file changes.
-.venv/.kernels: $(shell grep -rlE --include='*.py' '^(from|import) numba' freshrank) | $(BIN)/uv
-	@find freshrank -name '*.nb[ci]' -delete
-	@touch $@
 
 .venv-peers/.installed: benchmarks/peers.txt | $(BIN)/uv
 	$(BIN)/python -m venv .venv-peers

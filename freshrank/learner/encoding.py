@@ -185,3 +185,6 @@ def _answered(history: np.ndarray, impression: int, before: int, until: float, w
             if known and other.item == shown.item and other.action != IMPRESSION_CODE:
                 return True
     return False
+
+
+# Compiled with other files' code, whose digest is 639f58d8e770.

@@ -85,3 +85,6 @@ def _dice_sums(
 
 
 ACTIVATIONS: dict[str, type[PRelu | Dice]] = {"prelu": PRelu, "dice": Dice}
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

@@ -141,3 +141,6 @@ def _product(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarra
                 _lay_out(right[one, k : k + _DEPTH, n : n + span], panels)
                 _add_tiles(left[one, :, k : k + _DEPTH], panels, bias[n:], out[one, :, n : n + span], k == 0)
     return out
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

@@ -127,3 +127,6 @@ def _loops(width: int) -> tuple[Any, Any, Any]:
         loop.__qualname__ += str(width)  # a cache of its own, which no other width can race for
     compiled = njit(cache=True, nogil=True)
     return compiled(scores), compiled(mix), compiled(spread)
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

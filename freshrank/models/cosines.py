@@ -117,3 +117,6 @@ def _to_nearest(
                     to_items[item, d] += gradient[r, item] * interests[r, nearest[r, item], d]
                     to_interests[r, nearest[r, item], d] += gradient[r, item] * items[item, d]
     return to_interests, to_items
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

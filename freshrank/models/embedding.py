@@ -208,3 +208,6 @@ def _pull(centres: np.ndarray, vectors: np.ndarray, rows: np.ndarray, tokens: np
             if token != 0:
                 for d in range(vectors.shape[1]):
                     centres[token, d] += np.float32(0.02) * (vectors[row, d] - centres[token, d])
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

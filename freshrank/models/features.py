@@ -139,3 +139,6 @@ def _draw(
             passed += priors[line]
             line += 1
         out[c] = rows[line]
+
+
+# Compiled with other files' code, whose digest is 685098711561.

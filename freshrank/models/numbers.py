@@ -25,6 +25,7 @@ from numba import njit
 from freshrank.models import tally as columns
 from freshrank.models.tally import COLUMNS, SESSION_SECONDS, Counts, Scratch, overall_rate
 from freshrank.retrieval import lanes
+from freshrank.retrieval.lanes import LANES
 from freshrank.state import covisits
 from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
 from freshrank.state.covisits import ANY, CELLS
@@ -218,17 +219,15 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
     """What the request's tally says of each candidate's own followers."""
     lines, _, tally, _ = scratch
     cell_items, cell_weights = counts.cell_items, counts.cell_weights
-    sums = np.empty(lanes.LANES, np.float32)
+    sums = np.empty(LANES, np.float32)
     for c, trigger in enumerate(triggers):
-        weighted, square, total = lanes.splat(0, lanes.LANES), np.float32(0), np.float32(0)
+        weighted, square, total = lanes.splat(0, LANES), np.float32(0), np.float32(0)
         for cell in range(np.uint32(trigger * CELLS), np.uint32(trigger * CELLS + counts.filled[trigger])):
             at, weight = (
                 lines[np.uint32(cell_items[cell])] * COLUMNS + columns.BY_ANY,
                 cell_weights[cell, ANY],
             )
-            weighted = lanes.add_product(
-                weighted, lanes.splat(weight, lanes.LANES), lanes.load(tally, at, lanes.LANES)
-            )
+            weighted = lanes.add_product(weighted, lanes.splat(weight, LANES), lanes.load(tally, at, LANES))
             total, square = total + weight, square + weight * weight
         if total > 0:
             lanes.store(sums, 0, weighted)
@@ -239,3 +238,6 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
             numbers[c, 50], numbers[c, 51] = 3 * known / total, _log(1 + 100 * recent / total)
             numbers[c, 52] = 5 * surprise / (known + 3 * unit)
             numbers[c, 53] = _log(1 + 100 * near / np.sqrt(square))
+
+
+# Compiled with other files' code, whose digest is 639f58d8e770.

@@ -107,3 +107,6 @@ def _search(
                 add_scores(postings, value, 1.0, 0.0, visible, scores)
             take_best(scores, chosen[r, c])
     return chosen
+
+
+# Compiled with other files' code, whose digest is e1229440f470.

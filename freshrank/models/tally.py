@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from freshrank.retrieval import lanes
+from freshrank.retrieval.lanes import LANES
 from freshrank.state import counters, covisits
 from freshrank.state.counters import SHOWN, WON
 from freshrank.state.covisits import ANY, CELLS, ENGAGED, LATELY, NEXT
@@ -133,11 +134,11 @@ def fill(
         liked += engaged[place]
         start, stop = trigger * CELLS, trigger * CELLS + counts.filled[trigger]
         used = _open_lines(lines, rows, used, cell_items[start:stop])
-        gain = lanes.load(gains, 0, lanes.LANES)
+        gain = lanes.load(gains, 0, LANES)
         for cell in range(np.uint32(start), np.uint32(stop)):
             at = lines[np.uint32(cell_items[cell])] * COLUMNS
             added = lanes.add_product(
-                lanes.load(tally, at, lanes.LANES), gain, _load_weights(cell_weights, 4 * cell)
+                lanes.load(tally, at, LANES), gain, _load_weights(cell_weights, 4 * cell)
             )
             lanes.store(tally, at, added)
 
@@ -178,3 +179,6 @@ def clear(scratch: Scratch, used: int) -> None:
     for line in range(1, used):
         scratch.lines[scratch.rows[line]] = 0
     scratch.tally[:used] = 0
+
+
+# Compiled with other files' code, whose digest is bb4e32c388ba.

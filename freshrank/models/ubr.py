@@ -90,3 +90,6 @@ def _search(
                         gains[r, c, j, f] += rarities[f] * (held == value)
                 found[r, c, j] += starts[r]
     return found, gains
+
+
+# Compiled with other files' code, whose digest is e1229440f470.

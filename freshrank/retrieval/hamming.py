@@ -85,3 +85,6 @@ def _count_below(distances: np.ndarray, length: int, limit: int) -> int:
     for start in range(0, length, MASK_LANES):
         count += popcount(mask_below(distances, start, limit))
     return count
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

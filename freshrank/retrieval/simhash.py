@@ -49,3 +49,6 @@ def rehash(vectors: np.ndarray, rows: np.ndarray, planes: np.ndarray, fingerprin
                     second = lanes.add_product(second, lanes.splat(vectors[np.uint64(other), d], 64), plane)
                 fingerprints[one, word] = lanes.mask_positive(first)
                 fingerprints[other, word] = lanes.mask_positive(second)
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.

@@ -33,3 +33,6 @@ def nearest_among(fingerprints: np.ndarray, rows: np.ndarray, queries: np.ndarra
             found[taken] = row
             taken += 1
     return found
+
+
+# Compiled with other files' code, whose digest is 2f15a63f07fb.
