@@ -1,9 +1,11 @@
 """`Engine.rank`, whole: from a user id and item ids to the sorted answer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import cycle
 from typing import Any
+
+import torch
 
 from benchmarks.bench import Bench
 from benchmarks.lines import Line
@@ -58,7 +60,11 @@ def bst(bench: Bench) -> Iterator[Line]:
 def autoint(bench: Bench) -> Iterator[Line]:
     with _engine(bench, "autoint") as engine:
         fields = len(ID_FIELDS) + -(-NUMBERS // engine.settings.numbers_per_field)
-        yield _against_peers(bench, engine, ["torch-rechub AutoInt"], SHORT_HISTORY, 2, fields=fields)
+        peers = ["torch-rechub AutoInt"]
+        yield _against_peers(bench, engine, peers, SHORT_HISTORY, 2, fields=fields)
+        line = _against_peers(bench, engine, peers, SHORT_HISTORY, None, side=_forward, fields=fields)
+        line.work += ", the forward pass alone"
+        yield line
 
 
 def _engine(
@@ -82,6 +88,14 @@ def _ranking(bench: Bench, engine: Engine, count: int = CANDIDATES) -> Work:
     return Work(f"our {settings.ranker}", lambda request: engine.rank(*request), cycle(requests))
 
 
+def _forward(bench: Bench, engine: Engine, count: int) -> Work:
+    """The peer's job: the model on prebuilt inputs. They are those of one call of `Engine.rank`."""
+    ranker, calls = engine._embedded.worker.recommender.model.ranker, []
+    with ranker.register_forward_pre_hook(lambda _, inputs: calls.append(inputs)):
+        engine.rank("u0", World(bench.scale.small, _USERS).candidates(count))
+    return Work("ours", torch.inference_mode()(lambda _: ranker(*calls[0], with_actions=False)))
+
+
 def _against_peers(
     bench: Bench,
     engine: Engine,
@@ -89,10 +103,11 @@ def _against_peers(
     actions: int,
     target: float | None,
     count: int | None = None,
+    side: Callable[[Bench, Engine, int], Work] = _ranking,
     **sizes: int,
 ) -> Line:
     count = count or bench.scale.of(CANDIDATES)
     job = {"task": "rank", "items": bench.scale.small, "actions": actions, "candidates": count}
     with bench.peer(models=models, **job, **sizes) as peer:
         work = f"rank, {engine.settings.ranker}: {count:,} candidates, {actions:,} actions"
-        return bench.compare(work, _ranking(bench, engine, count), peer, target)
+        return bench.compare(work, side(bench, engine, count), peer, target)

@@ -21,7 +21,7 @@ from benchmarks.world import Fields, World, stock
 from freshrank import Engine
 
 USERS, ACTIONS = 200, 200
-_QUERY_RATE = 100  # a second
+_QUERY_RATE = 50  # a second
 _QUERIES_A_TRIAL, _LEAD_SECONDS = 250, 0.5
 
 

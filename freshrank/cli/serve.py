@@ -35,5 +35,5 @@ def serve_engine(engine: "Engine", listener: socket.socket) -> None:
     from freshrank.serving.http import server
 
     # torch has one thread count for the process, which a second engine would otherwise reset.
-    warm_up(engine.settings.shape() | {"threads": engine.settings.threads})
+    warm_up(engine.settings.layout() | engine.settings.model_dump(include={"threads", "device"}))
     server.serve(engine, engine.settings, listener, engine.keep_learning)

@@ -187,4 +187,4 @@ def _answered(history: np.ndarray, impression: int, before: int, until: float, w
     return False
 
 
-# Compiled with other files' code, whose digest is 639f58d8e770.
+# Compiled with other files' code, whose digest is 24e3a2386f3d.

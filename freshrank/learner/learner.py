@@ -66,6 +66,7 @@ class Learner:
         self, folder: Path, settings: Settings, make_trainer: MakeTrainer = Trainer, after: int = 0
     ) -> None:
         self._make_trainer = make_trainer
+        self.pause: Callable[[], None] = lambda: None  # a transport may make a step wait, between its parts
         check_ranker(settings)
         device_of(settings)
         keep_freed_memory()
@@ -260,6 +261,7 @@ class Learner:
             self.model.load(snapshot.arrays, snapshot.version)
             self.model.start_new_variants(self.settings.with_layout(snapshot.shape))
         self.trainer = self._make_trainer(self.model, self.progress, self._recent)
+        self.trainer.pause = lambda: self.pause()
         self.trainer.on_batch.append(partial(self._experiment.step, self.model))
         self._admission = Admission(self.model, self._store)
         self._indexers = [
@@ -289,6 +291,7 @@ class Learner:
         most = self.settings.batch_size * 3 // 2
         for start in range(0, len(lessons), most):
             batch = lessons[start : start + most]
+            self.pause()
             self._admission.admit(batch)
             queries = [self._intake.query(lesson.showing) for lesson in batch]
             finite = self.trainer.step(batch, queries, self._intake.lacks_negatives)

@@ -1,6 +1,6 @@
 """A ranker's step: score a batch, record the scores, and then learn from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,18 +41,25 @@ def rival_columns(blend: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def train_ranker(
-    model: Model, ranker: Ranker, progress: Progress, batch: Batch, random: np.random.Generator
+    model: Model,
+    ranker: Ranker,
+    progress: Progress,
+    batch: Batch,
+    random: np.random.Generator,
+    pause: Callable[[], None] = lambda: None,
 ) -> bool:
     """False if the step was not finite, and so was not taken."""
     settings, (lessons, _, taught, encoded, candidates, sampled) = model.settings, batch
     blind = settings.time_mask * random.random(len(lessons)) if settings.time_mask else None
     times = np.array([lesson.showing.time for lesson in lessons], float)
     logits = ranker(encoded.requests, candidates, blind, times)
+    pause()
     record_scores(progress, batch, logits.engaged.detach().numpy())
     loss = ranker_loss(model, lessons, candidates, logits, _has_negative(batch) if sampled else None)
     if not sampled and settings.pairwise_weight and taught.labelled.any():
         own = logits.engaged[torch.from_numpy(taught.labelled.copy()), 0]
         loss = loss + settings.pairwise_weight * pairwise_loss(progress, own)
+    pause()
     finite = ranker.learn(loss, settings.learning_rate)
     ranker.items.pull_centres(taught.rows, candidates.tokens[:, 0].copy())
     if ranker.pool:

@@ -25,9 +25,9 @@ class Split(Values):
 
     def variant_of(self, user: int) -> str:
         point = user % 2**64 / 2**64
-        for name, share, is_open in zip(self._names, self._shares, self["open"], strict=True):
+        for name, share in zip(self._names, self._shares, strict=True):
             if point < share:
-                return name if is_open else CONTROL
+                return name if self.is_open(name) else CONTROL
             point -= share
         return CONTROL
 

@@ -26,6 +26,7 @@ class Trainer:
         self._model, self._progress, self._recent = model, progress, recent
         self._encoder = Encoder(model)
         place(model.settings, model.matcher, model.blender, *model.rankers.values())
+        self.pause: Callable[[], None] = lambda: None  # called between the parts of a step
         self.on_batch: list[Callable[[Batch, np.random.Generator], None]] = []  # more rankers to train
 
     def step(self, lessons: Sequence[Lesson], queries: Sequence[Query], sampled: bool) -> bool:
@@ -38,10 +39,13 @@ class Trainer:
         ids = np.array([stable_id(lesson.showing.item) for lesson in lessons])
         flags = np.array([(lesson.showing.engaged, lesson.labelled, lesson.pick) for lesson in lessons])
         taught = Taught(model.items.find(ids), ids, *flags.T)
+        self.pause()
         encoded = self._encoder.requests(queries)
+        self.pause()
         slate, _ = self._encoder.candidates(encoded, taught.rows[:, None], slate_draws(taught.picks, random))
         keep_or_restore_features(lessons, slate)
 
+        self.pause()
         columns = np.tile(np.r_[0 : 1 + RIVALS, SLATE : SLATE + sampled], (len(lessons), 1))
         if sampled:
             columns[:, -1] = random.integers(1, 1 + SLATE, len(lessons))
@@ -49,8 +53,11 @@ class Trainer:
             finite = self._learn_matching(encoded, slate, taught, lessons, columns, random)
             batch = Batch(lessons, queries, taught, encoded, slate.columns(columns), sampled)
             for train in self.on_batch:
+                self.pause()
                 train(batch, random)
+            self.pause()
             finite &= self._learn_ranking(batch, random)
+        self.pause()
         count(model, taught, encoded, slate.request_numbers)
         self._recent.add(taught.rows[taught.picks])
         model.matcher.items.pull_centres(taught.rows, slate.tokens[:, 0].copy())
@@ -73,10 +80,14 @@ class Trainer:
         weights = np.array([lessons[i].showing.weight for i in picks.tolist()], np.float32)
         requests = encoded.requests.take(picks)
         interests, loss = self._train_mind(requests, taught.rows[picks], weights, random)
+        self.pause()
         self._measure_recall(encoded, taught, picks[:1], interests[:1])
+        self.pause()
         blend, blend_loss = train_blender(model, requests, interests, slate.take(picks), weights)
         columns[picks, 1 : 1 + RIVALS] = rival_columns(np.nan_to_num(blend), random)
+        self.pause()
         finite = model.blender.learn(blend_loss, _BLENDER_PACE * rate)
+        self.pause()
         return model.matcher.learn(loss, MIND_PACE * rate) and finite
 
     def _train_mind(
@@ -85,7 +96,7 @@ class Trainer:
         return train_mind(self._model, self._recent, requests, targets, weights, random)
 
     def _learn_ranking(self, batch: Batch, random: np.random.Generator) -> bool:
-        return train_ranker(self._model, self._model.ranker, self._progress, batch, random)
+        return train_ranker(self._model, self._model.ranker, self._progress, batch, random, self.pause)
 
     @torch.no_grad()
     def _measure_recall(

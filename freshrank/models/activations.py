@@ -87,4 +87,4 @@ def _dice_sums(
 ACTIVATIONS: dict[str, type[PRelu | Dice]] = {"prelu": PRelu, "dice": Dice}
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

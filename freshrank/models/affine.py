@@ -36,7 +36,11 @@ def affine(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = No
     outputs, inputs = weight.shape
     if x.numel() < _LEAST_ROWS * inputs or not _pays(x, outputs):
         return linear(x, weight, bias)
-    return _multiply(x.reshape(1, -1, inputs), weight.T[None], bias).view(*x.shape[:-1], outputs)
+    if torch.is_grad_enabled():
+        return _Product.apply(x.reshape(1, -1, inputs), weight.T[None], bias).view(*x.shape[:-1], outputs)
+    # numpy's views cost a tenth of torch's.
+    found = _product(x.numpy().reshape(1, -1, inputs), weight.numpy().T[None], _offsets(bias))
+    return torch.from_numpy(found.reshape(*x.shape[:-1], outputs))
 
 
 def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -52,8 +56,11 @@ def _pays(left: torch.Tensor, columns: int) -> bool:
 def _multiply(left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
     if torch.is_grad_enabled():
         return _Product.apply(left, right, bias)
-    offsets = _NO_BIAS if bias is None else bias.detach().contiguous().numpy()
-    return torch.from_numpy(_product(left.detach().numpy(), right.detach().numpy(), offsets))
+    return torch.from_numpy(_product(left.numpy(), right.numpy(), _offsets(bias)))
+
+
+def _offsets(bias: torch.Tensor | None) -> np.ndarray:
+    return _NO_BIAS if bias is None else bias.numpy()
 
 
 class _Product(torch.autograd.Function):
@@ -143,4 +150,4 @@ def _product(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarra
     return out
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

@@ -1,6 +1,7 @@
 """Attention over short lists on the CPU, forward and backward, in compiled loops."""
 
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ def attend(
     queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, chosen: np.ndarray, heads: int
 ) -> torch.Tensor:
     """Each of `queries` [n, dim] over its `chosen` [n, k] of the rows of `keys` and `values`; −1 pads."""
-    return _Attend.apply(queries, keys, values, chosen, heads)
+    if torch.is_grad_enabled():
+        return _Attend.apply(queries, keys, values, chosen, heads)
+    return _Attend.forward(SimpleNamespace(), queries, keys, values, chosen, heads)
 
 
 class _Attend(torch.autograd.Function):
@@ -31,13 +34,13 @@ class _Attend(torch.autograd.Function):
         heads: int,
     ) -> torch.Tensor:
         q, k, v = (
-            np.ascontiguousarray(x.detach().numpy()).reshape(len(x), heads, x.shape[1] // heads)
+            np.ascontiguousarray(x.numpy()).reshape(len(x), heads, x.shape[1] // heads)
             for x in (queries, keys, values)
         )
         scores, mix, _ = _loops(q.shape[2])
         weights = _softmax(scores(q, k, chosen, -1e9))
         context.saved, context.shared = (q, k, v, chosen, weights), keys is values
-        return torch.from_numpy(mix(weights, v, chosen)).flatten(1)
+        return torch.from_numpy(mix(weights, v, chosen).reshape(queries.shape))
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -129,4 +132,4 @@ def _loops(width: int) -> tuple[Any, Any, Any]:
     return compiled(scores), compiled(mix), compiled(spread)
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from freshrank.models.affine import affine
 from freshrank.models.interaction import Fields, Interaction, Mixed
 from freshrank.models.network import Linear
 from freshrank.models.sizes import Sizes
@@ -19,7 +20,7 @@ class Interacting(nn.Module):
         self.residual = Linear(sizes.dim, sizes.dim, 2**0.5, bias=False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (self.attention(x, x) + self.residual(x)).relu()
+        return (self.attention(x, x) + self.residual(x)).relu_()
 
 
 class AutoInt(Interaction):
@@ -32,7 +33,9 @@ class AutoInt(Interaction):
 
     def forward(self, fields: Fields) -> Mixed:
         x = self.layers(self.stack(fields.ids(), fields.numbers())).flatten(2)
-        return Mixed(self.for_actions(x), self.heads(x))
+        layers = self.for_actions, self.heads  # in one product, as a second would read all the input again
+        both = affine(x, torch.cat([one.weight for one in layers]), torch.cat([one.bias for one in layers]))
+        return Mixed(both[..., :-2], both[..., -2:])
 
     @torch.no_grad()
     def attention_maps(self, fields: Fields) -> torch.Tensor:

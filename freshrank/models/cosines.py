@@ -119,4 +119,4 @@ def _to_nearest(
     return to_interests, to_items
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

@@ -210,4 +210,4 @@ def _pull(centres: np.ndarray, vectors: np.ndarray, rows: np.ndarray, tokens: np
                     centres[token, d] += np.float32(0.02) * (vectors[row, d] - centres[token, d])
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

@@ -141,4 +141,4 @@ def _draw(
         out[c] = rows[line]
 
 
-# Compiled with other files' code, whose digest is 685098711561.
+# Compiled with other files' code, whose digest is 1376332ba7b5.

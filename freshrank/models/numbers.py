@@ -17,15 +17,13 @@ Stored weights depend on this layout. A surprise is a label less its item's usua
               48–53  what the request says of its own followers
 """
 
-from typing import Any
-
 import numpy as np
 from numba import njit
 
 from freshrank.models import tally as columns
 from freshrank.models.tally import COLUMNS, SESSION_SECONDS, Counts, Scratch, overall_rate
 from freshrank.retrieval import lanes
-from freshrank.retrieval.lanes import LANES
+from freshrank.retrieval.lanes import LANES, log, prefetch
 from freshrank.state import covisits
 from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
 from freshrank.state.covisits import ANY, CELLS
@@ -40,14 +38,8 @@ _LONGEST_AGE = 3e7
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _log(value: Any) -> Any:
-    """In single precision, which is quicker."""
-    return np.log(np.float32(value))
-
-
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
 def _log_age(seconds: float) -> float:
-    return _log(1 + min(seconds, _LONGEST_AGE)) / 6 - 1
+    return log(1 + min(seconds, _LONGEST_AGE)) / 6 - 1
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -85,8 +77,8 @@ def of_request(
         line = lines[items[place]]
         repeats += tally[line, columns.OWN_ENGAGED] + tally[line, columns.OWN_SKIPPED] > 1
     out[12], out[13] = 3 * (alike_won - usual * alike) / (alike + 2), 3 * alike_surprise / (alike + 2)
-    out[14], out[15] = _log(1 + alike) / 3, _log(1 + length) / 3 - 1
-    out[16], out[17] = _log(1 + session) / 2, 3 * session_surprise / (session + 2)
+    out[14], out[15] = log(1 + alike) / 3, log(1 + length) / 3 - 1
+    out[16], out[17] = log(1 + session) / 2, 3 * session_surprise / (session + 2)
     out[18] = 2 * repeats / (len(surprise) + 5)
     out[19] = _log_age(ages[0] if length else _LONGEST_AGE)
     out[20] = _log_age(ages[min(4, length - 1)] if length else _LONGEST_AGE)
@@ -96,14 +88,14 @@ def of_request(
     # How well the counts explain the latest actions says how far to trust them for the next.
     for place in range(min(length, 8)):
         line = lines[items[place]]
-        out[24 + (place > 1)] += _log(1 + 3000 * tally[line, columns.BY_LONG]) / (4 if place < 2 else 12)
-        out[26] += _log(1 + 3000 * tally[line, columns.TREND]) / 16
+        out[24 + (place > 1)] += log(1 + 3000 * tally[line, columns.BY_LONG]) / (4 if place < 2 else 12)
+        out[26] += log(1 + 3000 * tally[line, columns.TREND]) / 16
 
     popularity = novelty = total = 0.0
     for place in range(min(length, 24)):
         weight = 0.88**place
-        popularity += weight * _log(seen[items[place], SHOWN, -1] + 0.5)
-        novelty += weight * _log(100 + counts.step - born[items[place]] if items[place] else 100)
+        popularity += weight * log(seen[items[place], SHOWN, -1] + 0.5)
+        novelty += weight * log(100 + counts.step - born[items[place]] if items[place] else 100)
         total += weight
     out[_POPULARITY] = popularity / total / 3 - 1 if length else 0
     out[_NOVELTY] = novelty / total / 3 - 3 if length else 0
@@ -154,45 +146,50 @@ def of_candidates(
     seen, stamps, born, tokens, step = counts.items, counts.stamps, counts.born, counts.tokens, counts.step
     usual, depth = overall_rate(counts.overall, -1), min(_TASTE_DEPTH, len(ages)) + 3
     last = items[0] if len(items) else 0
-    last_popularity = _log(seen[last, SHOWN, -1] + 0.5)
+    last_popularity = log(seen[last, SHOWN, -1] + 0.5)
     for c, row in enumerate(rows):
+        ahead = rows[min(c + 4, len(rows) - 1)]
+        prefetch(seen, ahead)
+        prefetch(stamps, ahead)
+        prefetch(born, ahead)
+        prefetch(tokens, ahead)
         out, line = numbers[c], lines[row]
         out[0] = log_priors[c] / 2 + 3.5
         idle = step - stamps[row] if row else 0.0
         for span in range(SPANS):
             fade = np.exp(np.float32(-0.693 * min(60.0, idle / HALF_LIVES[span])))
             shown, won = seen[row, SHOWN, span] * fade, seen[row, WON, span] * fade
-            out[1 + span] = _log(seen[row, HITS, span] * fade + 0.1) / 2.5 + 0.3 - 0.3 * span
-            out[5 + span] = _log(shown + 0.1) / 2.5 + 0.3 - 0.3 * span
+            out[1 + span] = log(seen[row, HITS, span] * fade + 0.1) / 2.5 + 0.3 - 0.3 * span
+            out[5 + span] = log(shown + 0.1) / 2.5 + 0.3 - 0.3 * span
             out[9 + span] = 5 * (won - usual * shown) / (shown + 5)
         lift = seen[row, LIFT, -1] * fade
         out[13], out[14] = 5 * lift / (shown + 3), 7 * lift / (shown + 15)
-        out[15] = _log(100 + (step - born[row] if row else 0)) / 3 - 3
-        out[16] = _log(30 + idle) / 3 - 2
-        out[17] = abs(_log(shown + 0.5) / 3 - 1 - request[_POPULARITY]) * 2 if len(ages) else 0
+        out[15] = log(100 + (step - born[row] if row else 0)) / 3 - 3
+        out[16] = log(30 + idle) / 3 - 2
+        out[17] = abs(log(shown + 0.5) / 3 - 1 - request[_POPULARITY]) * 2 if len(ages) else 0
         out[18] = abs(out[15] - request[_NOVELTY]) * 2 if len(ages) else 0
         out[19] = shown == 0
 
         for place, column in enumerate(_SHARE_COLUMNS):
             share = abs(tally[line, column])
-            out[20 + place] = _log(1 + 3000 * share) / 2 if share else 0
+            out[20 + place] = log(1 + 3000 * share) / 2 if share else 0
         taste = tally[line, columns.BY_TASTE]
         out[20 + columns.BY_TASTE] *= np.sign(taste)
         out[30] = 2 * taste / (tally[line, columns.BY_LONG_ENGAGED] + 2 * abs(taste) + 0.001)
 
         place = int(tally[line, columns.OWN_PLACE])
         out[31], out[32] = (
-            _log(1 + tally[line, columns.OWN_ENGAGED]),
-            _log(1 + tally[line, columns.OWN_SKIPPED]),
+            log(1 + tally[line, columns.OWN_ENGAGED]),
+            log(1 + tally[line, columns.OWN_SKIPPED]),
         )
         if place:
-            out[33], out[34], out[35] = 1, 2 - _log(place) / 3, _log_age(ages[place - 1])
+            out[33], out[34], out[35] = 1, 2 - log(place) / 3, _log_age(ages[place - 1])
             out[36] = ages[place - 1] < SESSION_SECONDS
 
         if last and row:
-            out[44] = (_log(seen[row, SHOWN, -1] + 0.5) - last_popularity) / 2
+            out[44] = (log(seen[row, SHOWN, -1] + 0.5) - last_popularity) / 2
             out[45] = abs(out[44])
-            out[46] = _log(30 + abs(born[row] - born[last])) / 2 - 4
+            out[46] = log(30 + abs(born[row] - born[last])) / 2 - 4
             out[47] = tokens[row, 0] != 0 and tokens[row, 0] == tokens[last, 0]
 
         # The first token, which is the category where there is one; then the mean over all.
@@ -206,7 +203,7 @@ def of_candidates(
                         2 * recent,
                         3 * share,
                         6 * liking,
-                        _log(1 + shown) / 3,
+                        log(1 + shown) / 3,
                     )
                 out[41], out[42], out[43] = out[41] + 2 * recent, out[42] + 3 * share, out[43] + 6 * liking
                 members += 1
@@ -221,6 +218,10 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
     cell_items, cell_weights = counts.cell_items, counts.cell_weights
     sums = np.empty(LANES, np.float32)
     for c, trigger in enumerate(triggers):
+        ahead = triggers[min(c + 4, len(triggers) - 1)] * CELLS
+        for cell in range(ahead, ahead + 32, 4):
+            prefetch(cell_weights, cell)
+            prefetch(cell_items, cell)
         weighted, square, total = lanes.splat(0, LANES), np.float32(0), np.float32(0)
         for cell in range(np.uint32(trigger * CELLS), np.uint32(trigger * CELLS + counts.filled[trigger])):
             at, weight = (
@@ -234,10 +235,10 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
             near, far, known, recent, surprise = sums[0], sums[1], sums[2], sums[3], sums[4]
             unit = np.exp2(np.float32((counts.step - counts.bases[trigger]) / covisits.HALF_LIVES[ANY]))
             total += 5 * unit
-            numbers[c, 48], numbers[c, 49] = _log(1 + 3000 * near / total), _log(1 + 3000 * far / total)
-            numbers[c, 50], numbers[c, 51] = 3 * known / total, _log(1 + 100 * recent / total)
+            numbers[c, 48], numbers[c, 49] = log(1 + 3000 * near / total), log(1 + 3000 * far / total)
+            numbers[c, 50], numbers[c, 51] = 3 * known / total, log(1 + 100 * recent / total)
             numbers[c, 52] = 5 * surprise / (known + 3 * unit)
-            numbers[c, 53] = _log(1 + 100 * near / np.sqrt(square))
+            numbers[c, 53] = log(1 + 100 * near / np.sqrt(square))
 
 
-# Compiled with other files' code, whose digest is 639f58d8e770.
+# Compiled with other files' code, whose digest is 24e3a2386f3d.

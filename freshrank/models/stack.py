@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from freshrank.models.affine import product
 from freshrank.models.interaction import ID_FIELDS, NUMBERS
 from freshrank.models.network import Linear
 from freshrank.models.sizes import Sizes
@@ -21,5 +22,6 @@ class Stack(nn.Module):
         """[..., ID_FIELDS, dim] and [..., NUMBERS] → [..., count, dim]"""
         padded = nn.functional.pad(numbers, (0, self.groups * self.each - NUMBERS))
         vectors = self.vectors.weight.unflatten(0, (self.groups, -1))
-        embedded = torch.einsum("...gn,gdn->...gd", padded.unflatten(-1, (self.groups, -1)), vectors)
+        by_group = product(padded.view(-1, self.groups, self.each).transpose(0, 1), vectors.mT)
+        embedded = by_group.transpose(0, 1).unflatten(0, numbers.shape[:-1])
         return torch.cat([ids, embedded], -2)

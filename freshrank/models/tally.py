@@ -181,4 +181,4 @@ def clear(scratch: Scratch, used: int) -> None:
     scratch.tally[:used] = 0
 
 
-# Compiled with other files' code, whose digest is bb4e32c388ba.
+# Compiled with other files' code, whose digest is 23390f0444d0.

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.nn.functional import pad
 
+from freshrank.models.affine import affine
 from freshrank.models.attend import attend
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
@@ -31,7 +32,7 @@ class SelfAttention(nn.Module):
         if barred is None and tokens.is_cpu:
             each, length = asking.shape[-2], tokens.shape[-2]
             lists = np.arange(tokens[..., 0].numel(), dtype=np.int32).reshape(-1, length).repeat(each, 0)
-            parts = self.query(asking) * self.scale, self.key(tokens), self.value(tokens)
+            parts = affine(asking, self.scale * self.query.weight), self.key(tokens), self.value(tokens)
             queries, keys, values = (part.flatten(0, -2) for part in parts)
             return attend(queries, keys, values, lists, self.heads).view_as(asking)
         mixed = self.maps(asking, tokens, barred) @ self._split(self.value(tokens))

@@ -3,9 +3,10 @@
 import numpy as np
 from numba import njit
 
-from freshrank.retrieval.lanes import AHEAD, MASK_LANES, mask_below, popcount, prefetch
+from freshrank.retrieval.lanes import AHEAD, MASK_LANES, add_distances, mask_below, popcount, prefetch
 
 _FAR = 2**15 - 1
+_AT_ONCE = 6
 
 
 @njit(cache=True, nogil=True)
@@ -19,8 +20,9 @@ def hamming_top_k(
     """
     words = fingerprints.shape[1]
     found = np.full((*candidates.shape, k), -1, np.int32)
-    keys = np.empty((words, history.shape[1]), np.uint64)
-    distances = np.empty(history.shape[1] + MASK_LANES, np.int16)
+    room = history.shape[1] + MASK_LANES
+    keys, distances = np.zeros((words, room), np.uint64), np.zeros(room, np.int16)
+    places = np.empty(k + _AT_ONCE, np.int32)
     for r in range(len(candidates)):
         length = lengths[r]
         if length <= k:
@@ -31,16 +33,15 @@ def hamming_top_k(
             for place in range(length):
                 prefetch(fingerprints, history[r, min(place + 2 * AHEAD, length - 1)])
                 keys[word, place] = fingerprints[history[r, place], word]
-        distances[length:] = _FAR
         limit = 24 * words
         for c in range(candidates.shape[1]):
-            query = fingerprints[candidates[r, c], 0]
-            for place in range(length):
-                distances[place] = popcount(query ^ keys[0, place])
-            for word in range(1, words):
+            prefetch(fingerprints, candidates[r, min(c + 2, candidates.shape[1] - 1)])
+            for word in range(words):
                 query = fingerprints[candidates[r, c], word]
-                for place in range(length):
-                    distances[place] += popcount(query ^ keys[word, place])
+                for start in range(0, length, MASK_LANES):
+                    add_distances(distances, start, keys, word * room + start, query, word == 0)
+            for place in range(length, -(-length // MASK_LANES) * MASK_LANES):
+                distances[place] = _FAR
             limit, nearer = _kth_distance(distances, length, k, limit)
             ties, taken = k - nearer, 0
             for start in range(0, length, MASK_LANES):
@@ -52,9 +53,13 @@ def hamming_top_k(
                     for _ in range(ties):
                         near, tied = near | (tied ^ _without_lowest(tied)), _without_lowest(tied)
                     ties = 0
-                while near:
-                    found[r, c, np.uint64(taken)] = start + popcount(~near & (near - np.uint64(1)))
-                    near, taken = _without_lowest(near), taken + 1
+                at, taken = taken, taken + popcount(near)
+                while near:  # a few too many, which are overwritten: that mispredicts far less
+                    for _ in range(_AT_ONCE):
+                        places[np.uint64(at)] = start + popcount(~near & (near - np.uint64(1)))
+                        near, at = _without_lowest(near), at + 1
+            for place in range(k):
+                found[r, c, place] = places[place]
     return found
 
 
@@ -87,4 +92,4 @@ def _count_below(distances: np.ndarray, length: int, limit: int) -> int:
     return count
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

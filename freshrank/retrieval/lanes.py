@@ -243,6 +243,45 @@ def exp(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def log(_: Any, number: Any) -> Any:
+    """Of one positive number, in single precision. Unlike a call to the C library, several can overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        single = ir.FloatType()
+        bits = builder.bitcast(context.cast(builder, arguments[0], number, types.float32), _INDEX)
+        power = builder.ashr(builder.sub(bits, _INDEX(0x3F3504F3)), _INDEX(23))  # that is √½
+        rest = builder.bitcast(builder.sub(bits, builder.shl(power, _INDEX(23))), single)
+        ratio = builder.fdiv(builder.fsub(rest, single(1)), builder.fadd(rest, single(1)))
+        square, series = builder.fmul(ratio, ratio), single(2 / 7)
+        for order in 5, 3, 1:
+            series = builder.fadd(builder.fmul(series, square), single(2 / order))
+        whole = builder.fmul(builder.sitofp(power, single), single(math.log(2)))
+        return builder.fadd(whole, builder.fmul(series, ratio))
+
+    return types.float32(number), generate
+
+
+@intrinsic
+def add_distances(
+    _: Any, distances: Any, place: Any, words: Any, start: Any, word: Any, is_first: Any
+) -> Any:
+    """Add to MASK_LANES 16-bit `distances` the bits in which `word` differs from each of as many `words`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        longs, shorts = (ir.VectorType(ir.IntType(bits), MASK_LANES) for bits in (64, 16))
+        target = _pointer(context, builder, signature, arguments, shorts)
+        source = _pointer(context, builder, types.void(words, start), arguments[2:], longs)
+        differing = builder.xor(builder.load(source, align=8), _spread(builder, arguments[4], MASK_LANES))
+        count = get_or_insert_function(builder.module, ir.FunctionType(longs, [longs]), "llvm.ctpop.v64i64")
+        before = builder.select(arguments[5], shorts(None), builder.load(target, align=2))
+        builder.store(
+            builder.add(before, builder.trunc(builder.call(count, [differing]), shorts)), target, align=2
+        )
+
+    return types.void(distances, place, words, start, types.uint64, types.boolean), generate
+
+
+@intrinsic
 def mask_positive(_: Any, lanes: Any) -> Any:
     """A word whose bit i tells whether lane i of MASK_LANES is above zero."""
 

@@ -51,4 +51,4 @@ def rehash(vectors: np.ndarray, rows: np.ndarray, planes: np.ndarray, fingerprin
                 fingerprints[other, word] = lanes.mask_positive(second)
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

@@ -15,3 +15,7 @@ class FairLock:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    def wait_until_free(self, seconds: float) -> None:
+        if self._lock.locked() and self._lock.acquire(timeout=seconds):
+            self._lock.release()

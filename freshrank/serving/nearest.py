@@ -35,4 +35,4 @@ def nearest_among(fingerprints: np.ndarray, rows: np.ndarray, queries: np.ndarra
     return found
 
 
-# Compiled with other files' code, whose digest is 2f15a63f07fb.
+# Compiled with other files' code, whose digest is 58d18ec182e2.

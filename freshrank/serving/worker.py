@@ -24,6 +24,7 @@ from freshrank.state.store import Store
 from freshrank.state.users import Outcome, Users
 
 _BATCHED = 32
+_GIVEN_SECONDS = 0.02
 _APPLIED_IN_A_TURN = 256  # records, and then a query may have the lock
 
 
@@ -121,6 +122,10 @@ class Worker:
             while not own.done():
                 self._answer_waiting()
         return own.result()
+
+    def give_way(self) -> None:
+        """For other work in this process to call often, or it would take turns at the GIL with each query."""
+        self._lock.wait_until_free(_GIVEN_SECONDS)
 
     def history(self, user: str, limit: int | None = None) -> list[Event]:
         with self._lock:

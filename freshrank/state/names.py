@@ -1,12 +1,24 @@
 """The limit on action and attribute names, so that stray ids among them cannot crowd out the rest."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from freshrank.events import MAX_ACTION_NAMES, MAX_ATTRIBUTE_NAMES, Event, Item, Profile, Record
+from freshrank.events import (
+    CLICK,
+    HIDE,
+    IMPRESSION,
+    MAX_ACTION_NAMES,
+    MAX_ATTRIBUTE_NAMES,
+    SKIP,
+    Event,
+    Item,
+    Profile,
+    Record,
+)
 from freshrank.state.store import Store, named
 
 _KEY = named("names")
+_BUILT_IN = CLICK, SKIP, HIDE, IMPRESSION
 _DAY = 86_400
 _IDLE_DAYS = 7  # after which a name may lose its place
 
@@ -19,12 +31,14 @@ class Names:
         self._used: dict[str, dict[str, int]] = store.read(_KEY, dict[str, dict[str, int]]) or {}
 
     def screen(self, records: Sequence[Record], now: float) -> dict[int, str]:
-        """The index of each record to refuse, and why. The new names of a call all get a place, or none."""
-        found: dict[str, set[str]] = defaultdict(set)
+        """The index of each record to refuse, and why."""
+        found: dict[str, list[str]] = defaultdict(list)
         for record in records:
             for kind, names in _names(record):
-                found[kind].update(names)
-        unplaced = {kind: self._place(kind, names, int(now // _DAY)) for kind, names in found.items()}
+                found[kind] += names
+        unplaced = {
+            kind: self._place(kind, Counter(names), int(now // _DAY)) for kind, names in found.items()
+        }
         if not any(unplaced.values()):
             return {}
         return {
@@ -34,21 +48,21 @@ class Names:
             if not unplaced[kind].isdisjoint(names)
         }
 
-    def _place(self, kind: str, names: set[str], today: int) -> set[str]:
-        """Returns the names that found no place."""
-        limit, before = (
-            MAX_ACTION_NAMES if kind == "action" else MAX_ATTRIBUTE_NAMES,
-            self._used.get(kind, {}),
-        )
+    def _place(self, kind: str, names: Counter[str], today: int) -> set[str]:
+        """Returns the names that found no place. If not all fit, those that came only once get none."""
+        limit, always = (MAX_ACTION_NAMES, _BUILT_IN) if kind == "action" else (MAX_ATTRIBUTE_NAMES, ())
+        before = self._used.get(kind, {})
         if all(before.get(name) == today for name in names):
             return set()
-        used, new = before | dict.fromkeys(names & before.keys(), today), names - before.keys()
+        used = before | dict.fromkeys([*always, *(names.keys() & before.keys())], today)
+        placed = new = [name for name, _ in names.most_common() if name not in used]
         if len(used) + len(new) > limit:
             used = {name: day for name, day in used.items() if today - day <= _IDLE_DAYS}
-        fits = len(used) + len(new) <= limit
-        self._used[kind] = used | dict.fromkeys(new if fits else (), today)
+        if len(used) + len(new) > limit:
+            placed = [name for name in new if names[name] > 1][: limit - len(used)]
+        self._used[kind] = used | dict.fromkeys(placed, today)
         self._store.write(_KEY, self._used)
-        return set() if fits else new
+        return set(new).difference(placed)
 
 
 def _names(record: Record) -> tuple[tuple[str, Iterable[str]], ...]:

@@ -99,6 +99,7 @@ class Embedded:
     def follow(self, stop: threading.Event) -> None:
         """Learn from the journal until `stop` is set. Items and deletions get their turn between batches."""
         self._background = True
+        self.learner.pause = self.worker.give_way
         ticked_at = tried_at = time.monotonic()
         while not stop.is_set():
             with self._learning, self._fuse:

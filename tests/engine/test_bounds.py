@@ -12,6 +12,7 @@ from freshrank.state.store import Store
 from tests.engine.support import NAMES, answers, event, learner, names, row_of, served, tastes
 
 DAY = 86_400
+FREE = MAX_ACTION_NAMES - 4  # the built-in actions always have a place
 
 
 def test_a_flood_from_one_user_is_stored_but_soon_teaches_nothing(trained):
@@ -49,14 +50,13 @@ def test_a_user_over_quota_is_heard_again_after_an_hour():
 def test_a_flood_of_names_is_refused_and_takes_no_place(open_engine):
     engine = open_engine()
     flood = [event("u", "i", f"order-{n}") for n in range(MAX_ACTION_NAMES + 1)]
-    engine.ingest([event("u", "i")])
-    receipt = engine.ingest([{"item": "no user"}, *flood, event("u", "j")])
-    assert receipt.accepted == 1
+    receipt = engine.ingest([{"item": "no user"}, *flood, event("u", "j"), *[event("u", "j", "view")] * 2])
+    assert receipt.accepted == 3
     assert [(r.index, r.reason) for r in receipt.rejected[:2]] == [
         (0, "missing user"),
         (1, "too many action names"),
     ]
-    assert engine.ingest(flood[: MAX_ACTION_NAMES - 1]).accepted == MAX_ACTION_NAMES - 1
+    assert engine.ingest(flood[: FREE - 1]).accepted == FREE - 1
     engine.close()
     engine = open_engine()
     assert engine.ingest([event("u", "k", "like"), event("u", "k", "order-3")]).accepted == 1
@@ -77,9 +77,9 @@ def test_a_name_loses_its_place_only_after_a_week_unused(tmp_path):
 
     store = Store(tmp_path)
     known = Names(store)
-    assert refused(0, *map(str, range(MAX_ACTION_NAMES))) == []
+    assert refused(0, *map(str, range(FREE))) == []
     assert refused(7, "0", "new") == [1]
-    assert refused(8, *(f"new-{n}" for n in range(MAX_ACTION_NAMES - 1))) == []
+    assert refused(8, *(f"new-{n}" for n in range(FREE - 1))) == []
     assert refused(8, "0", "1") == [1]
     store.close()
 

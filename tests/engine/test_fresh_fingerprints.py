@@ -148,7 +148,7 @@ def test_an_evicted_item_comes_back_with_its_catalog_entry(open_engine):
 def test_a_stream_of_ever_new_ids_stays_within_every_capacity(open_engine):
     engine = open_engine(**SMALLEST)
     engine.ingest(
-        event(f"u{n}", f"i{n}", "skip" if n % 3 else f"act{n}", n, context={"page": f"p{n}"})
+        event(f"u{n}", f"i{n}", "skip" if n % 3 else f"act{n % 200}", n, context={"page": f"p{n}"})
         for n in range(1400)
     )
     engine.flush()

@@ -7,9 +7,13 @@ from uuid import uuid4
 
 import pytest
 
+from freshrank.config import Settings
+from freshrank.events import Item
 from freshrank.learner.learner import EPOCH
+from freshrank.stream.kafka.cluster import Cluster
 from tests.soak.processes import LONG, kill_again_and_again
 from tests.soak.traffic import Traffic, assert_learner_holds
+from tests.stream.rigs import send
 
 # For a write through one worker to reach the history at another.
 GRACE = 10
@@ -17,9 +21,18 @@ PARTITIONS = list(range(6))
 
 
 @pytest.fixture
-def member(command, brokers):
+def prefix():
+    return f"soak-{uuid4().hex}"
+
+
+@pytest.fixture
+def cluster(brokers, prefix):
+    return Cluster(Settings(brokers=brokers, topic_prefix=prefix))
+
+
+@pytest.fixture
+def member(command, brokers, prefix):
     """Makes the commands of one new cluster."""
-    prefix = f"soak-{uuid4().hex}"
     return lambda *arguments: command(*arguments, "--brokers", brokers, "--topic-prefix", prefix)
 
 
@@ -71,7 +84,9 @@ def test_kills_and_moves_lose_and_double_nothing(member, tmp_path):
     assert_learner_holds(folder, histories)
 
 
-def test_a_full_disk_stops_each_with_its_cause_and_a_restart_or_a_backup_recovers(member, disk, tmp_path):
+def test_a_full_disk_stops_each_with_its_cause_and_a_restart_or_a_backup_recovers(
+    member, cluster, disk, tmp_path
+):
     folder, snapshots, backup = tmp_path / "learner", disk.path / "snapshots", tmp_path / "backup"
     learner = member("learner", "--data-dir", folder, "--snapshots", snapshots).start()
     learner.until_up()
@@ -79,6 +94,9 @@ def test_a_full_disk_stops_each_with_its_cause_and_a_restart_or_a_backup_recover
     with Traffic([worker], GRACE) as traffic:
         traffic.goes_on("versions", 3)
         disk.fill()
+        assert worker.end() == 1
+        # With no worker there are no more events, so items must bring on the learner's next checkpoint.
+        send(cluster, [Item(f"unseen-{n}", {}) for n in range(200)])
         for one in learner, worker:
             assert one.end() == 1 and "No space left" in one.said().splitlines()[-1], one.said()
         shutil.copytree(folder, backup / "folder")

@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from freshrank.serving.service import Service
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 20
+_SWITCH_SECONDS = 0.0005  # a request needs the GIL several times, and may wait this long for it each time
 
 
 def bind(settings: Settings, flag: str = "--port") -> socket.socket:
@@ -67,6 +69,7 @@ def serve(
     # uvicorn raises the signal again once it has drained, which must not end the process.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop_serving)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # or each full collection would stall the queries to look through all of torch
     with _as_mistake(settings):
         listener.listen(server.config.backlog)
