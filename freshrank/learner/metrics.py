@@ -84,7 +84,9 @@ def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
 
 def group_areas(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
     """The groups that have both labels, the area of each, and its size."""
-    order = np.lexsort((scores, groups))
+    order = np.argsort(scores)
+    numbers = np.unique(groups[order], return_inverse=True)[1]
+    order = order[np.argsort(numbers * len(order) + np.arange(len(order)))]  # `lexsort` is far slower
     labels, scores, groups = labels[order], scores[order], groups[order]
     starts_group = np.r_[True, groups[1:] != groups[:-1]]
     group, tie = (
