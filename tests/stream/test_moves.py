@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -141,6 +142,10 @@ def test_a_slow_restore_blocks_only_its_partition_and_a_crash_in_it_leaves_nothi
                 assert len(worker.history(other)) == 11
                 with pytest.raises(Unavailable, match="moving or catching up"):
                     worker.history("u1")
+                # Later queries are refused at once, or a few of them would hold all of the server's threads.
+                patch.setattr("freshrank.stream.kafka.histories._QUERY_WAIT_SECONDS", 30)
+                with ThreadPoolExecutor(1) as thread:
+                    assert isinstance(thread.submit(worker.history, "u1").exception(25), Unavailable)
             finally:
                 crash.set()
             eventually(worker.running.done)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,7 +31,8 @@ _IDENTITY = named("topic")
 _POLL_SECONDS = 0.2
 _AT_ONCE = 5000  # in one commit, which writes a user's chunk once however many of the messages are theirs
 _REPEATS_KEPT = 100_000
-_QUERY_WAIT_SECONDS = 1.0  # for a partition that is catching up
+# After a move, not for each query: those that wait hold the threads that the other partitions need.
+_QUERY_WAIT_SECONDS = 1.0
 
 
 class Histories:
@@ -57,6 +59,7 @@ class Histories:
         self._repeats: OrderedDict[Written, None] = OrderedDict()
         self._changed = threading.Condition()
         self._applied: dict[Place, int] = {}
+        self._wait_until = time.monotonic() + _QUERY_WAIT_SECONDS
         self.joined, self.lag = False, 0
         self.owned: list[int] = []
         self.catching_up: frozenset[int] = frozenset()
@@ -83,7 +86,8 @@ class Histories:
         with ExitStack() as held:
             with self._changed:
                 if not self._changed.wait_for(
-                    lambda: partition in self.owned and partition not in self.catching_up, _QUERY_WAIT_SECONDS
+                    lambda: partition in self.owned and partition not in self.catching_up,
+                    self._wait_until - time.monotonic(),
                 ):
                     raise Unavailable(
                         f"partition {partition}, which holds this user, is moving or catching up"
@@ -146,6 +150,7 @@ class Histories:
         self._restoring.update(one.partition for one in given)
         self._claims.start_over()
         self._cut_off = {}
+        self._wait_until = time.monotonic() + _QUERY_WAIT_SECONDS
         self._show()  # first, so that no query is let in to what the restorer replaces
         for one in given:
             self._restorer.start(one.partition)
