@@ -165,7 +165,6 @@ class Embedded:
     def _retry(self) -> None:
         with suppress(Unavailable):
             self.commit({})
-            self._feeder.learn_items()
             if self._checkpoints.trouble:
                 self._feeder.checkpoint()
 

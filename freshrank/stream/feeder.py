@@ -71,6 +71,7 @@ class Feeder:
         return self._backlog.position > start
 
     def tick(self) -> None:
+        self.learn_items()  # those whose commit failed, and landed with a later write
         if not self.unlearned:
             self._learner.close_windows(time.time())
         self.publish()
