@@ -178,6 +178,19 @@ def test_a_new_worker_is_ready_only_with_the_snapshot_at_a_url_and_the_deltas_si
         assert worker.answer(RANK).model_version == version
 
 
+def test_a_worker_outlasts_a_snapshot_store_that_is_out_of_reach(cluster, tmp_path, monkeypatch, caplog):
+    def unreachable(*_):
+        raise Crash("no route")  # a cloud store's client has errors that are no OSError
+
+    monkeypatch.setattr(learning_module, "_NEWS_SECONDS", 0)
+    with learning(cluster, tmp_path), monkeypatch.context() as patch:
+        patch.setattr(Snapshots, "read", unreachable)
+        with working(cluster, tmp_path) as worker:
+            eventually(lambda: "no route" in caplog.text or worker.running.done())
+            patch.undo()
+            eventually(lambda: worker.ready() or worker.running.done())
+
+
 def test_a_gap_is_reported_and_skipped_only_when_told_to(cluster, tmp_path):
     place, _ = send(cluster, [event for event in events(120) if event.user == "u1"])[0]
     (deleted,) = cluster.admin.delete_records([TopicPartition(*place, 4)]).values()

@@ -87,9 +87,8 @@ def _build(name: str, cluster: Cluster, relay: Relay, folder: str, threads: Thre
     async def answer(query: Query) -> None:
         reply = await asyncio.get_running_loop().run_in_executor(threads, relay.reply, query)
         try:
-            await (
-                await answers.send(key=query.id.encode(), value=reply)
-            )  # the second wait is for the broker
+            delivery = await answers.send(key=query.id.encode(), value=reply)
+            await delivery
         except Exception as error:
             log.warning("cannot send the answer to query %r: %r", query.id, error)
 

@@ -127,16 +127,6 @@ class Archive:
         return [Saved(int(name[1]), int(name[2]), name.string) for name in names if name[3] == suffix]
 
 
-def without_secrets(text: object) -> str:
-    """The text, with no password or query in any URL that it holds.
-
-    >>> without_secrets("cannot open sftp://ann:p@ss@host:22/models?token=t, nor abfs://box@account/a")
-    'cannot open sftp://host:22/models nor abfs://box@account/a'
-    """
-    bare = re.sub(r"://[^/:\s]*:[^/\s]*@", "://", str(text))
-    return re.sub(r"(://[^?\s]*)\?\S*", r"\1", bare)
-
-
 def _blocks(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[Entries]:
     block, size = [], 0
     for entry in entries:

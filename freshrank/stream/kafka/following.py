@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from freshrank.events import FreshrankError, Unavailable
+from freshrank.events import Unavailable
 from freshrank.learner.snapshots import Delta, Snapshots
 from freshrank.serving.worker import Worker
-from freshrank.stream.kafka.archive import without_secrets
 from freshrank.stream.kafka.cluster import Cluster, Place
 from freshrank.stream.kafka.deltas import Assembler, Manifest, Plea, latest_manifest
 from freshrank.stream.kafka.reader import Reader
+from freshrank.stream.kafka.redacting import without_secrets
 from freshrank.stream.kafka.sender import Letter, Sender
 
 log = logging.getLogger(__name__)
@@ -55,10 +55,10 @@ class Follower:
             if delta and manifest.run == self._run:
                 self._worker.follow(Delta.decode(delta))
             if not self._is_level(manifest) and self._load(manifest):
-                return self._go_to(manifest.since)
+                self._go_to(manifest.since)
+                return
         if not self._reader.catching_up and self._worker.model_version is not None:
             self.not_ready = None
-        return None
 
     def status(self) -> dict[str, Any]:
         """The learner's status as last heard, and how many seconds ago. Its lag counts what came since."""
@@ -82,7 +82,7 @@ class Follower:
             return False
         try:
             self._worker.load(Snapshots(self.snapshots or "").read(manifest.snapshot))
-        except (FreshrankError, OSError) as error:
+        except Exception as error:  # each file system has errors of its own, and serving must go on
             problem = (
                 f"{without_secrets(error)}; the learner's snapshots must be readable here (set --snapshots)"
             )

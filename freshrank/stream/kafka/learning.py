@@ -11,11 +11,11 @@ from typing import Any
 from freshrank.events import Item
 from freshrank.learner.learner import Learner
 from freshrank.learner.snapshots import Snapshot, Snapshots
-from freshrank.stream.kafka.archive import without_secrets
 from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.deltas import Manifest, latest_manifest, pack
 from freshrank.stream.kafka.feed import Dead, Entry, Feed
 from freshrank.stream.kafka.lease import Lease
+from freshrank.stream.kafka.redacting import without_secrets
 from freshrank.stream.kafka.sender import Letter, Sender
 from freshrank.stream.kafka.trimming import Trimmer
 

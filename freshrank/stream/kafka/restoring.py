@@ -4,18 +4,17 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from freshrank.events import FreshrankError, Unavailable
-from freshrank.stream.kafka.archive import Archive, Damaged, Saved, without_secrets
+from freshrank.stream.kafka.archive import Archive, Damaged, Entries, Saved
 from freshrank.stream.kafka.cluster import Cluster, Place
+from freshrank.stream.kafka.redacting import without_secrets
 from freshrank.stream.kafka.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 4
 _RETRY_SECONDS = 2
-T = TypeVar("T")
 
 
 class Restorer:
@@ -84,13 +83,13 @@ class Restorer:
                 log.error("%s", without_secrets(error))
                 self.damaged.add(saved)
                 continue
-            self._shelf.replace(partition, saved.offset, until(cancelled, archive.read(saved)))
+            self._shelf.replace(partition, saved.offset, _until(cancelled, archive.read(saved)))
             log.info("restored partition %d from its snapshot at offset %d", partition, saved.offset)
             return
 
 
-def until(cancelled: threading.Event, values: Iterable[T]) -> Iterator[T]:
-    for value in values:
+def _until(cancelled: threading.Event, blocks: Iterable[Entries]) -> Iterator[Entries]:
+    for block in blocks:
         if cancelled.is_set():
             raise CancelledError
-        yield value
+        yield block

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from freshrank.events import Unavailable
-from freshrank.stream.kafka.archive import KEPT, Archive, Saved, without_secrets
+from freshrank.stream.kafka.archive import KEPT, Archive, Saved
 from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.redacting import without_secrets
 from freshrank.stream.kafka.restoring import Restorer
 from freshrank.stream.kafka.shelf import Shelf
 

@@ -8,8 +8,9 @@ import logging
 import threading
 import time
 
-from freshrank.stream.kafka.archive import KEPT, Archive, without_secrets
+from freshrank.stream.kafka.archive import KEPT, Archive
 from freshrank.stream.kafka.cluster import Cluster
+from freshrank.stream.kafka.redacting import without_secrets
 from freshrank.stream.kafka.topics import TRIMMED_MS
 
 log = logging.getLogger(__name__)
