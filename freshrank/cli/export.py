@@ -10,7 +10,7 @@ from freshrank.cli.flags import AsJson
 from freshrank.cli.output import note, print_json
 from freshrank.cli.query_options import Fields, with_fields
 from freshrank.cli.settings_options import with_settings
-from freshrank.cli.sources import Url, choose_source, connect, open_stored
+from freshrank.cli.sources import Url, connect, find_server, open_stored
 from freshrank.config import Settings
 from freshrank.serving.answers import DEFAULT_K
 from freshrank.serving.http.paths import EXPORT_FIELDS
@@ -20,7 +20,7 @@ _QUERIES_AT_ONCE = 4
 _PATIENCE = 30.0  # seconds, so that a restart or a busy moment does not lose a long export
 
 
-@with_settings("data_dir", "api_key_file", hide_rest=True)
+@with_settings("data_dir", "brokers", "api_key_file", hide_rest=True)
 @with_fields(EXPORT_FIELDS)
 def export(
     invocation: typer.Context,
@@ -35,7 +35,7 @@ def export(
     from freshrank.stream.export import Export
 
     plan = Export.plan(out, fields | {"k": k})
-    if url and choose_source(invocation, settings, "url", "data_dir") == "url":
+    if url := find_server(invocation, settings, url):
         with connect(url, settings) as server:
             server.users(0, "")  # a wrong address is told at once
             server.patience = _PATIENCE

@@ -27,6 +27,16 @@ def choose_source(context: typer.Context, settings: Settings, *sources: str) -> 
     return (flagged or present or [sources[-1]])[0]
 
 
+def find_server(context: typer.Context, settings: Settings, url: str | None) -> str | None:
+    """The URL to ask, which with brokers is a worker's. None for a data folder."""
+    source = choose_source(context, settings, "url", "brokers", "data_dir")
+    if source == "brokers":
+        from freshrank.stream.kafka.asking import worker_url
+
+        return worker_url(settings)
+    return url if source == "url" else None
+
+
 def connect(url: str, settings: Settings) -> "closing[Client]":
     from freshrank.serving.client import Client
     from freshrank.serving.http.access import api_key

@@ -7,7 +7,7 @@ import typer
 from freshrank.cli.flags import AsJson
 from freshrank.cli.output import print_facts, print_json, print_table, shown
 from freshrank.cli.settings_options import with_settings
-from freshrank.cli.sources import Url, choose_source, connect, open_stored
+from freshrank.cli.sources import Url, connect, find_server, open_stored
 from freshrank.config import Settings
 
 _LAGS = {"lag": "to learn", "worker_lag": "for this worker to store"}
@@ -19,12 +19,7 @@ _LEADING = {*_LAGS, *_QUALITY, "waiting", "model_version", "model_age", "rejecte
 @with_settings("data_dir", "brokers", "api_key_file", hide_rest=True)
 def status(invocation: typer.Context, settings: Settings, as_json: AsJson = False, url: Url = None) -> None:
     """Show the lag, model age and quality of a data folder, a server or a cluster."""
-    source = choose_source(invocation, settings, "url", "brokers", "data_dir")
-    if source == "brokers":
-        from freshrank.stream.kafka.asking import worker_url
-
-        url = worker_url(settings)
-    if url and source != "data_dir":
+    if url := find_server(invocation, settings, url):
         with connect(url, settings) as server:
             figures = server.status()
     else:

@@ -12,11 +12,11 @@ from confluent_kafka.admin import ConfigResource
 from freshrank.config import load_settings
 from freshrank.events import Event, FreshrankError, Unavailable
 from freshrank.serving.answers import Question
-from freshrank.stream.kafka.asking import ask
+from freshrank.stream.kafka.asking import ask, worker_url
 from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.reader import Reader
 from freshrank.stream.kafka.topics import TRIMMED_MS
-from tests.stream.rigs import freshrank, send
+from tests.stream.rigs import environment, send
 
 
 def test_processes_that_start_together_agree_on_the_topics(brokers):
@@ -50,6 +50,13 @@ def test_a_partition_that_comes_back_is_not_caught_up_until_it_is_read(cluster):
 
 
 def test_a_command_that_finds_no_broker_fails_in_one_line_without_the_password(tmp_path):
+    def run(words):
+        hasty = (
+            "import freshrank.stream.kafka.cluster as c, freshrank.cli.main as m; c.PATIENCE = 0.5; m.main()"
+        )
+        command = [sys.executable, "-c", hasty, *words, "--brokers", address]
+        return subprocess.run(command, env=environment(**secure), capture_output=True, text=True)
+
     commands = [["replay", "log.csv"], ["recommend", "u"]]
     secure = {
         "FRESHRANK_KAFKA_SECURITY": "sasl_plaintext",
@@ -60,7 +67,7 @@ def test_a_command_that_finds_no_broker_fails_in_one_line_without_the_password(t
     with socket.socket() as refusing, ThreadPoolExecutor(len(commands)) as threads:
         refusing.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{refusing.getsockname()[1]}"
-        for done in threads.map(lambda words: freshrank(*words, "--brokers", address, **secure), commands):
+        for done in threads.map(run, commands):
             assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done.stderr
             assert f"cannot reach Kafka at {address}" in done.stderr
             assert "hunter2" not in done.stderr
@@ -75,6 +82,14 @@ def test_sasl_without_a_password_is_a_mistake():
 def test_asking_with_no_agents_says_what_to_start(cluster):
     with pytest.raises(Unavailable, match="freshrank queries"):
         ask(cluster.settings, Question("recommend", "ann", 3), seconds=0.2)
+
+
+def test_asking_with_a_mistyped_prefix_creates_no_topic(cluster):
+    mistyped = cluster.settings.model_copy(update={"topic_prefix": f"{cluster.settings.topic_prefix}x"})
+    for call in lambda: ask(mistyped, Question("recommend", "ann", 3), 0), lambda: worker_url(mistyped):
+        with pytest.raises(FreshrankError, match=r"has no topic .*x\.events"):
+            call()
+    assert not any(name.startswith(mistyped.topic_prefix) for name in cluster.admin.list_topics().topics)
 
 
 def test_asking_loads_neither_a_model_nor_faust():

@@ -21,7 +21,7 @@ def test_a_cluster_answers_a_visitor_and_exports_every_partition(cluster, tmp_pa
             workers.append(
                 running.enter_context(working(cluster, tmp_path / name, f"http://127.0.0.1:{port}"))
             )
-            url = running.enter_context(in_thread(workers[-1], port=port))
+            running.enter_context(in_thread(workers[-1], port=port))
         eventually(lambda: all(worker.ready() and worker.status()["partitions"] for worker in workers))
 
         relay, fields = Relay(cluster, None, None), {"recent": ["i1"], "categories": ["c1"], "explain": True}
@@ -30,12 +30,11 @@ def test_a_cluster_answers_a_visitor_and_exports_every_partition(cluster, tmp_pa
         assert [int(one["item"][1:]) % 4 for one in answer["items"]] == [1] * 10
         assert answer["catalog"]["i1"] == {"title": "Title 1", "categories": ["all", "c1"]}
 
-        done = freshrank("export", "--out", tmp_path / "top.csv", "-k", 2, "--url", url)
+        flags = "--brokers", cluster.settings.brokers, "--topic-prefix", cluster.settings.topic_prefix
+        done = freshrank("export", "--out", tmp_path / "top.csv", "-k", 2, *flags)
         assert done.returncode == 0, done.stderr
         with (tmp_path / "top.csv").open() as file:
             assert sorted(row["user"] for row in csv.DictReader(file)) == sorted(
                 2 * [f"u{n}" for n in range(12)]
             )
-
-        flags = "--brokers", cluster.settings.brokers, "--topic-prefix", cluster.settings.topic_prefix
         assert json.loads(freshrank("status", "--json", *flags).stdout)["events"] == 150

@@ -15,13 +15,13 @@ from freshrank.stream.kafka.sender import Letter, Sender
 
 
 def worker_url(settings: Settings) -> str:
-    """Of one of the workers, each of which passes on the learner's status."""
-    with closing(Owners(Cluster(settings))) as owners:
+    """Of any worker: each has the learner's status, and forwards what it cannot answer."""
+    with closing(Owners(Cluster(settings, create=False))) as owners:
         return owners.find("anyone")
 
 
 def ask(settings: Settings, question: Question, seconds: float = 20) -> Answer:
-    cluster, query_id = Cluster(settings), uuid.uuid4().hex
+    cluster, query_id = Cluster(settings, create=False), uuid.uuid4().hex
     with closing(Reader(cluster, lossy=True)) as answers:
         answers.add(cluster.ends(cluster.places(cluster.answers)))
         Sender(cluster).send(

@@ -44,9 +44,9 @@ class Place(NamedTuple):
 
 
 class Cluster:
-    """Connects and creates any missing topic. Unless told to `wait` for a broker, it fails within seconds."""
+    """Connects and, with `create`, makes the topics. Without `wait`, an absent broker fails it soon."""
 
-    def __init__(self, settings: Settings, wait: bool = False) -> None:
+    def __init__(self, settings: Settings, wait: bool = False, create: bool = True) -> None:
         self.settings = settings
         self.events, self.items, self.deltas, self.queries, self.answers, self.dead_letters = map(
             self.name, ("events", "items", "deltas", "queries", "answers", "dead-letters")
@@ -57,7 +57,12 @@ class Cluster:
             self.admin = AdminClient(self.config())
         except KafkaException as error:
             raise FreshrankError(f"bad Kafka settings: {explain(error)}") from None
-        self._topics = self._create_topics(self._connect(wait))
+        existing = self._connect(wait)
+        if not create and self.events not in existing:
+            raise FreshrankError(
+                f"Kafka at {settings.brokers} has no topic {self.events}: check topic_prefix"
+            )
+        self._topics = self._create_topics(existing)
         self.partitions = len(self._topics[self.events].partitions)
         if "partitions" in settings.model_fields_set and settings.partitions != self.partitions:
             log.warning("%s was created with %d partitions, and keeps them", self.events, self.partitions)
