@@ -139,6 +139,14 @@ def test_a_full_lane_sheds_load_and_blocks_no_other(engine, monkeypatch, method,
         assert [r.status_code for r in (beside, health, first.result(), post(*held))] == [200] * 4
 
 
+def test_with_a_gpu_enough_queries_wait_together_to_make_a_batch(engine, monkeypatch):
+    together, real = threading.Barrier(16, timeout=30), engine.answer
+    monkeypatch.setattr(engine, "answer", lambda question: (together.wait(), real(question))[1])
+    with in_thread(engine, device="auto") as url, client(url) as http, ThreadPoolExecutor(16) as pool:
+        replies = pool.map(lambda user: http.post("/v1/match", json={"user": user}), range(16))
+        assert {reply.status_code for reply in replies} == {200}
+
+
 @pytest.mark.parametrize(
     ("error", "status", "retry", "text"),
     [

@@ -30,7 +30,8 @@ from freshrank.serving.service import Service
 class Routes:
     def __init__(self, service: Service, settings: Settings, key: str | None) -> None:
         self._service, self._forwarder = service, Forwarder(key)
-        self._queries = Lane("queries", settings.max_queries, threads=4)
+        # On a GPU the worker answers the waiting queries in one batch, and each waits in a thread.
+        self._queries = Lane("queries", settings.max_queries, threads=4 if settings.device == "cpu" else 32)
         self._writes = Lane("writes", settings.max_writes, threads=8)
 
     async def write(self, store: Callable[[Iterable[object]], Receipt], request: Request) -> Response:
