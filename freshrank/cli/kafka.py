@@ -1,82 +1,28 @@
-"""The commands that need Kafka: `replay`, `learner`, `worker` and `queries`."""
+"""The processes of a Kafka deployment: `freshrank learner`, `worker` and `queries`."""
 
 import ipaddress
 import signal
 import socket
 import threading
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from freshrank.cli.flags import AsJson
-from freshrank.cli.log_options import LogPaths, reads_logs, report_log
 from freshrank.cli.output import note, print_facts, print_json, shown
-from freshrank.cli.progress import metric_facts
+from freshrank.cli.progress import Reporter, metric_facts
 from freshrank.cli.serve import bind_port
 from freshrank.cli.settings_options import with_settings
 from freshrank.cli.warm_up import warm_up
 from freshrank.config import Settings
 from freshrank.events import FreshrankError
-from freshrank.stream.logs.options import LogOptions
 
-_REPORT_SECONDS = 5
 AliveFile = Annotated[
     Path | None,
     typer.Option("--alive-file", metavar="FILE", help="Touch this file while running, for a health check."),
 ]
-
-
-def register(app: typer.Typer) -> None:
-    for command in replay, learner, worker, queries:
-        app.command(rich_help_panel="With Kafka")(command)
-
-
-@with_settings("brokers", "topic_prefix", "partitions", hide_rest=True)
-@reads_logs
-def replay(
-    logs: LogPaths,
-    options: LogOptions,
-    settings: Settings,
-    speed: Annotated[
-        float | None,
-        typer.Option(
-            "--speed", metavar="X", help="Seconds of the log to send each second; else all at once."
-        ),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write log files into Kafka in time order. Replaying again counts each event once."""
-    if speed is not None and not speed > 0:
-        raise FreshrankError("--speed must be above 0; leave it out to send everything at once")
-    from freshrank.stream.kafka.cluster import Cluster
-    from freshrank.stream.kafka.replay import replay as send
-    from freshrank.stream.logs.reader import open_log
-
-    cluster, console, report = Cluster(settings), Console(stderr=True), _Reporter()
-    note("Reading the log")
-    with open_log(logs, options) as log:
-        summary, start = log.summary, time.monotonic()
-        report_log(summary)
-        with Progress(console=console, disable=not console.is_interactive, redirect_stdout=False) as bar:
-            task = bar.add_task("Replaying", total=summary.events)
-
-            def advance(events: int) -> None:
-                bar.advance(task, events)
-                if bar.disable:
-                    report(f"Replaying: {bar.tasks[0].completed:,.0f} of {summary.events:,} events")
-
-            too_large = send(log, cluster, speed, advance)
-    counts = {"events": summary.events, "users": summary.users, "items": summary.items}
-    result = counts | {"rejected": summary.rejected | too_large, "seconds": time.monotonic() - start}
-    if as_json:
-        print_json(result | {"rejects_file": summary.rejects_file, "topic": cluster.events})
-    else:
-        print_facts({name.capitalize(): value for name, value in result.items()})
 
 
 @with_settings("brokers", "topic_prefix", "data_dir", "snapshots", "metrics_port")
@@ -93,7 +39,7 @@ def learner(
     from freshrank.stream.kafka.cluster import Cluster
 
     ticked: dict[str, Any] = {}
-    cluster, stop, report = Cluster(settings, wait=True), threading.Event(), _Reporter()
+    cluster, stop, report = Cluster(settings, wait=True), threading.Event(), Reporter()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
 
@@ -164,18 +110,6 @@ def queries(
     relay = Relay(cluster, api_key(settings, create=True), url)
     with exporting(settings, relay.status):
         run_agents(cluster, relay, lambda: _touch(alive_file))
-
-
-class _Reporter:
-    """Prints a line of progress if it is news, and not too soon after the last."""
-
-    def __init__(self) -> None:
-        self._line, self._at = "", -float(_REPORT_SECONDS)
-
-    def __call__(self, line: str) -> None:
-        if line != self._line and time.monotonic() - self._at >= _REPORT_SECONDS:
-            note(line)
-            self._line, self._at = line, time.monotonic()
 
 
 def _touch(file: Path | None) -> None:

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from freshrank.cli import kafka
 from freshrank.cli.ask import match, rank, recommend, similar
 from freshrank.cli.compare import compare
 from freshrank.cli.demo import demo
 from freshrank.cli.export import export
 from freshrank.cli.index import index
+from freshrank.cli.kafka import learner, queries, worker
 from freshrank.cli.output import note
+from freshrank.cli.replay import replay
 from freshrank.cli.rollback import rollback
 from freshrank.cli.run import run
 from freshrank.cli.serve import serve
@@ -55,7 +56,8 @@ for _command in (
     compare,
 ):
     app.command()(_command)
-kafka.register(app)
+for _command in replay, learner, worker, queries:
+    app.command(rich_help_panel="With Kafka")(_command)
 
 
 def main() -> None:

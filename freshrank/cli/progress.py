@@ -1,6 +1,7 @@
 """Shows learning as it goes, and lets a signal stop it between two batches."""
 
 import signal
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from freshrank.cli.output import note, shown
 
 _LINES = 10
+_REPORT_SECONDS = 5
 _METRICS = {
     "auc": "Progressive AUC",
     "recent_auc": "Recent AUC",
@@ -20,6 +22,18 @@ _METRICS = {
     "calibration": "Calibration",
     "recall": "Recall@50",
 }
+
+
+class Reporter:
+    """Prints a line of progress if it is news, and not too soon after the last."""
+
+    def __init__(self) -> None:
+        self._line, self._at = "", -float(_REPORT_SECONDS)
+
+    def __call__(self, line: str) -> None:
+        if line != self._line and time.monotonic() - self._at >= _REPORT_SECONDS:
+            note(line)
+            self._line, self._at = line, time.monotonic()
 
 
 def metric_facts(status: Mapping[str, Any]) -> dict[str, object]:
