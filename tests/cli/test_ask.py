@@ -17,7 +17,9 @@ HOSTILE = "[bold]:smile:\x1b[2J\n[/x]"
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with Engine(tmp_path_factory.mktemp("asked")) as engine, in_thread(engine) as url:
-        events = [{"user": f"u{n % 5}", "item": f"i{n % 20}", "context": {"tab": n % 2}} for n in range(80)]
+        events = [
+            {"user": f"u{n % 5}", "item": f"i{n % 20}", "context": {"tab": n % 2 * 250}} for n in range(80)
+        ]
         engine.put_items({"item": f"i{n}", "category": n % 3, "title": f"{HOSTILE}{n}"} for n in range(20))
         engine.ingest(events)
         engine.flush()
@@ -25,8 +27,19 @@ def served(tmp_path_factory):
 
 
 def test_flags_reach_the_engine(freshrank, served):
-    flags = "--url", served.url, "--json", "--time", "2100-01-01", "--context", "tab=1", "--context", "a=007"
-    given = {"time": "2100-01-01", "context": {"tab": 1, "a": "007"}}
+    flags = (
+        "--url",
+        served.url,
+        "--json",
+        "--time",
+        "2100-01-01",
+        "--context",
+        "tab=250",
+        "--context",
+        "a=007",
+    )
+    # A large number makes another token than its text does.
+    given = {"time": "2100-01-01", "context": {"tab": 250, "a": "007"}}
     for command, expected in [
         (("match", "u1", "--include-seen"), served.engine.match("u1", exclude_seen=False, **given)),
         (("recommend", "u1", "--k", 3), served.engine.recommend("u1", 3, **given)),

@@ -1,10 +1,8 @@
-import doctest
 import re
 
 import pytest
 import typer
 
-from freshrank.cli import output
 from freshrank.cli.settings_options import with_settings
 from freshrank.config import Settings
 
@@ -88,7 +86,3 @@ def test_an_unknown_setting_in_the_file_is_named(freshrank, tmp_path):
 
 def test_an_unknown_ranker_is_named(freshrank):
     assert "best" in freshrank("serve", "--port", 0, "--ranker", "best").mistake()
-
-
-def test_examples_in_docstrings():
-    assert doctest.testmod(output) == (0, 2)

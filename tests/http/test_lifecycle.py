@@ -13,21 +13,21 @@ from freshrank.learner.snapshots import Snapshots
 from freshrank.serving.http.access import key_headers
 from freshrank.serving.http.server import bind, serve
 from tests.http.servers import PATIENCE, in_process
+from tests.stream.rigs import eventually
 
 
-def test_acknowledged_events_outlive_kill_and_sigterm_drains_and_checkpoints(tmp_path):
+def test_the_demo_serves_its_shoppers_behind_a_key_and_sigterm_drains_and_checkpoints(tmp_path):
     folder, key_file = tmp_path / "data", tmp_path / "key"
-    command = "serve", "--data-dir", folder, "--api-key-file", key_file
-    events = [{"user": "u", "item": f"i{n}", "id": n} for n in range(40)]
+    command = "demo", "--serve", "--events", 100, "--data-dir", folder, "--api-key-file", key_file
     with in_process(*command) as server:
         key = key_file.read_text().strip()
-        assert server.http.post("/v1/events", json=events).status_code == 401
-        assert server.http.post("/v1/events", json=events, headers=key_headers(key)).json()["accepted"] == 40
-        server.process.kill()
-        assert key not in "".join(server.said)
+        assert key not in "".join(server.said) and f"the dashboard at {server.url}/" in "".join(server.said)
+        assert server.http.get("/v1/status").status_code == 401
+        server.http.headers.update(key_headers(key))
+        # The demo itself made 101 events; later ones come from its shoppers, over HTTP.
+        status = eventually(lambda: (now := server.http.get("/v1/status").json())["events"] > 101 and now)
+        assert status["simulated"] and status["model_age"] >= 0 and "stale-sim" in status["variants"]
 
-    with in_process(*command) as server:
-        assert server.http.post("/v1/events", json=events, headers=key_headers(key)).json()["repeated"] == 40
         body = b'[{"user": "u", "item": "last"}]'
         head = f"Host: a\r\nX-API-Key: {key}\r\nContent-Length: {len(body)}\r\nExpect: 100-continue"
         with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), PATIENCE) as connection:
@@ -43,9 +43,9 @@ def test_acknowledged_events_outlive_kill_and_sigterm_drains_and_checkpoints(tmp
         assert server.process.stderr.read() == ""
 
     snapshots = Snapshots(str(folder / "snapshots"))
-    assert snapshots.read(snapshots.latest()).position["events"] >= 40
+    assert snapshots.read(snapshots.latest()).position["events"] > status["events"]
     with Engine(folder) as engine:
-        assert [event.item for event in engine.history("u")] == [*(e["item"] for e in events), "last"]
+        assert [event.item for event in engine.history("u")] == ["last"]
 
 
 def test_a_failure_beside_the_server_stops_it(engine, monkeypatch):

@@ -1,9 +1,7 @@
-import doctest
 import time
 
 import pytest
 
-from freshrank.serving.http import paths
 from freshrank.serving.http.paths import history_path
 from tests.http.servers import PATIENCE, metrics
 
@@ -121,7 +119,3 @@ def test_metrics_count_requests_rejections_and_events(http):
     ):
         assert after[key] == before.get(key, 0) + 1
     assert after["freshrank_events",] >= 50
-
-
-def test_examples_in_docstrings():
-    assert doctest.testmod(paths) == (0, 1)

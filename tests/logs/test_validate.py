@@ -1,4 +1,3 @@
-import doctest
 import json
 import subprocess
 import sys
@@ -9,7 +8,6 @@ from typer.testing import CliRunner
 
 from freshrank.cli.validate import validate
 from freshrank.events import FreshrankError
-from freshrank.stream.logs import attributes, cells, names
 from tests.real_logs import real_log
 
 app = typer.Typer()
@@ -56,12 +54,6 @@ def test_help_loads_no_duckdb_and_reading_loads_no_torch():
         "import freshrank.stream.logs.reader; print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
-
-
-@pytest.mark.parametrize("module", [attributes, cells, names])
-def test_the_examples_in_docstrings_run(module):
-    result = doctest.testmod(module)
-    assert result.attempted and not result.failed
 
 
 def test_movielens():

@@ -84,6 +84,12 @@ class Container:
 
     def healthy(self):
         assert self.process.poll() is None, self.output.read_text()
+        # The worker's check starts Python, which would take the CPU from the start that it waits for.
+        if self.service is SERVICES["worker"]:
+            try:
+                HTTP.get(f"http://127.0.0.1:{self.port}/ready").raise_for_status()
+            except httpx.HTTPError:
+                return False
         kind, *words = map(self._local, self.service["healthcheck"]["test"])
         return not subprocess.run(
             words, shell=kind == "CMD-SHELL", env=self.env, capture_output=True
@@ -169,14 +175,17 @@ def test_replaying_again_counts_each_event_once(stack):
 
 
 def test_the_agents_answer_as_the_worker_does_and_never_stay_silent(stack):
-    rank = {"user": "u1", "items": ["i1", "i2", "unheard of"], "time": 2e9}
-    match = {"user": "u2", "k": 5, "time": 2e9, "exclude_seen": False}
+    asked = {
+        "rank": {"user": "u1", "items": ["i1", "i2", "unheard of"], "time": 2e9},
+        "match": {"user": "u2", "k": 5, "time": 2e9, "exclude_seen": False},
+        "recommend": {"recent": ["i1", "i2"], "exclude": ["i3"], "offset": 1, "explain": True, "time": 2e9},
+        "similar": {"item": "i1", "k": 3, "exclude_categories": ["none"], "max_per_category": 1, "time": 2e9},
+    }
     queries = [
         b"not JSON",
         {"id": "no user", "kind": "match"},
         {"id": "odd kind", "kind": ["guess"], "user": "u1"},
-        {"id": "rank", "kind": "rank", **rank},
-        {"id": "match", "kind": "match", **match},
+        *({"id": kind, "kind": kind, **fields} for kind, fields in asked.items()),
     ]
     cluster = Cluster(stack.settings)
     produce(cluster, cluster.queries, [{"value": query, "partition": 0} for query in queries])
@@ -186,13 +195,13 @@ def test_the_agents_answer_as_the_worker_does_and_never_stay_silent(stack):
         "kafka-0-0": "not JSON",
         "no user": "missing user",
         "odd kind": "bad kind",
-        "rank": None,
-        "match": None,
+        **dict.fromkeys(asked),
     }
-    assert answers["rank"]["items"] == stack.worker.call("rank", rank)["items"]
-    assert answers["match"]["items"] == stack.worker.call("match", match)["items"]
+    for kind, fields in asked.items():
+        assert answers[kind]["items"] == stack.worker.call(kind, fields)["items"] != []
+    assert answers["recommend"]["items"][0]["explanation"]
 
-    assert stack.queries.metric("queries_answered") == 2
+    assert stack.queries.metric("queries_answered") == len(asked)
     eventually(lambda: stack.learner.metric("events") == len(LOG))
 
     done = freshrank("recommend", "a stranger", "-k", 4, "--json", **stack.variables)
@@ -244,9 +253,10 @@ def test_two_workers_forward_and_one_survives_the_other_being_killed(stack):
 
 def test_sigterm_ends_each_process_cleanly(stack):
     assert stack.worker.stop() == 0
+    stack.learner.process.terminate()
     with pytest.raises(Unavailable, match=r"cannot reach http|no worker owns"):
         ask(stack.settings, Question("recommend", "u1", 3))
-    assert (stack.learner.stop(), stack.queries.stop()) == (0, 0)
+    assert (stack.queries.stop(), stack.learner.process.wait()) == (0, 0)
     assert int((stack.folder / "snapshots" / "latest").read_text()) > EPOCH
     assert len(list((stack.folder / "snapshots" / "histories").glob("*/*/*.histories"))) >= 6
     for container in stack.containers:

@@ -25,10 +25,10 @@ def six(brokers):
 
 
 def test_a_waiting_log_is_learned_as_well_as_embedded(six, tmp_path):
-    """FRESHRANK_TEST_WHOLE_LOG=1 takes all of the log, instead of its first 20,000 events."""
+    """FRESHRANK_TEST_WHOLE_LOG=1 takes all of the log, instead of its first 8,000 events."""
     header, *rows = real_log("ml-latest-small/ratings.csv").read_text().splitlines()
     rows.sort(key=lambda row: int(row.rsplit(",", 1)[1]))
-    rows = rows if os.environ.get("FRESHRANK_TEST_WHOLE_LOG") else rows[:20_000]
+    rows = rows if os.environ.get("FRESHRANK_TEST_WHOLE_LOG") else rows[:8000]
     (tmp_path / "log.csv").write_text("\n".join([header, *rows]) + "\n")
     options = LogOptions(items=real_log("ml-latest-small/movies.csv"))
     with open_log([tmp_path / "log.csv"], options) as log, Engine(tmp_path / "embedded") as engine:

@@ -16,7 +16,7 @@ PASSWORD = "hunter2-and-more"
 
 
 @pytest.mark.usefixtures("brokers")  # for its check that Java is there
-def test_the_processes_wait_for_a_scram_broker_and_outlast_its_restart(tmp_path, caplog, capfd):
+def test_the_processes_wait_for_a_scram_broker_and_outlast_its_restart(tmp_path, caplog, capfd, monkeypatch):
     def settings(password):
         return load_settings(
             brokers=broker.scram_address, partitions=2, publish_interval=0.2, kafka_security="sasl_plaintext",
@@ -30,7 +30,8 @@ def test_the_processes_wait_for_a_scram_broker_and_outlast_its_restart(tmp_path,
     caplog.set_level(logging.DEBUG, "freshrank")
     question = Question("rank", "u1", items=["i1"])
     with Broker(scram=("ann", PASSWORD), started=False) as broker:
-        with ThreadPoolExecutor(2) as threads:
+        with monkeypatch.context() as patch, ThreadPoolExecutor(2) as threads:
+            patch.setattr("freshrank.stream.kafka.cluster.PATIENCE", 1)
             right, wrong = (
                 threads.submit(Cluster, settings(one), wait=True) for one in (PASSWORD, "hunter2")
             )
