@@ -2,6 +2,7 @@
 
 import math
 import struct
+import time
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import islice
@@ -39,7 +40,8 @@ class SeenIds:
         sweep = self._sweeps.get(partition) or self._sweeps.setdefault(partition, _Sweep())
         sweep.added += 1
         if sweep.added % _SWEEP_EVERY == 0 and arrival >= sweep.resume_at:
-            self._sweep(partition, sweep, arrival)
+            # On Kafka an arrival is a producer's stamp, and one in the future must not expire the others.
+            self._sweep(partition, sweep, min(arrival, time.time()))
         return True
 
     def _is_fresh(self, stored: bytes | None, now: float) -> bool:

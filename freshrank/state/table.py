@@ -55,9 +55,8 @@ class Table:
         for name, column in self._columns.items():
             if size > len(column):
                 self._columns[name] = np.zeros((size + size // 2, *column.shape[1:]), column.dtype)
-                if column[
-                    : self.size
-                ].any():  # a server's `train_` columns are never written, so take no memory
+                # A server's `train_` columns are never written, and so take no memory.
+                if column[: self.size].any():
                     self._columns[name][: self.size] = column[: self.size]
         self.size = size
 

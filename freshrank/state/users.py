@@ -61,6 +61,7 @@ class Users:
 
     def apply(self, record: UserRecord, arrival: float) -> Outcome:
         """`arrival` is the wall-clock time at which the record entered the system."""
+        self._shrink()  # users who are all in the cache fill it too, as their histories grow
         history = self.get(record.user)
         header = history.header
         if isinstance(record, Event):

@@ -69,6 +69,14 @@ def test_a_user_pushed_out_of_the_cache_loses_nothing(store, monkeypatch):
     assert [users.events(f"u{n}") for n in range(20)] == [events[n::20] for n in range(20)]
 
 
+def test_the_cache_stays_bounded_when_no_new_user_comes(store, monkeypatch):
+    monkeypatch.setattr(users_module, "_CACHED_ACTIONS", 400)
+    users = Users(store, 0)
+    for n in range(1000):
+        users.apply(Event(f"u{n % 10}", "hat", "click", float(n)), 0)
+    assert sum(len(history.actions) for history in users._cache.values()) <= 500
+
+
 def test_a_deletion_leaves_only_a_tombstone(store):
     users = Users(store, 0, keep_events=True)
     users.apply(Profile("ann", {"age": 30}), 0)

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from freshrank.events import FreshrankError
+from freshrank.state import dedupe
 from freshrank.state.dedupe import SeenIds
 from freshrank.state.store import FORMAT, Store, named
 
@@ -62,3 +65,12 @@ def test_expired_ids_leave_the_disk_and_fresh_ones_stay(store):
             store.commit(sync=False)
     assert sum(1 for _ in store.scan(b"00")) < 7000
     assert not any(seen.add(b"00", "ann", str(number), arrival=21_000) for number in range(20_001, 21_000))
+
+
+def test_an_arrival_in_the_future_expires_no_other_id(store, monkeypatch):
+    monkeypatch.setattr(dedupe, "_SWEEP_EVERY", 2)
+    seen, now = SeenIds(store, window=1000), time.time()
+    seen.add(b"00", "ann", "1", now)
+    store.commit(sync=False)
+    seen.add(b"00", "bob", "1", 1000 * now)
+    assert not seen.add(b"00", "ann", "1", now)
