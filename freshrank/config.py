@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -46,7 +47,7 @@ def _shape(default: Any, description: str, **limits: Any) -> Any:
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="FRESHRANK_", toml_file="freshrank.toml", extra="forbid", frozen=True, allow_inf_nan=False
+        env_prefix="FRESHRANK_", extra="forbid", frozen=True, allow_inf_nan=False
     )
 
     # The ranker
@@ -202,7 +203,13 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+        # As one source: pydantic would merge the entries of a table that several sources set.
+        given = (
+            TomlConfigSettingsSource(settings_cls, Path("freshrank.toml"))()
+            | env_settings()
+            | init_settings()
+        )
+        return (InitSettingsSource(settings_cls, given),)
 
     def snapshots_url(self, folder: Path) -> str:
         return self.snapshots or str(folder / "snapshots")
@@ -217,6 +224,11 @@ class Settings(BaseSettings):
     def with_layout(self, stored: dict[str, Any]) -> "Settings":
         variants = {name: Variant(**fields) for name, fields in stored.get("variants", {}).items()}
         return self.model_copy(update=stored | {"variants": variants})
+
+    def variants_kept_from(self, stored: "Settings") -> set[str]:
+        """Those that keep their weights. Under the same name, another ranker is another model."""
+        shared = self.variants.keys() & stored.variants.keys()
+        return {name for name in shared if self.variants[name].ranker == stored.variants[name].ranker}
 
     def shaped_like(self, stored: dict[str, Any]) -> "Settings":
         """These settings for a stored model. Its variants may change, but not its shape."""

@@ -20,7 +20,7 @@ from freshrank.events import FreshrankError
 _RUNNERS = {"online": run_online, "eta-paper": run_paper}
 _REPORTED = {"batch_size", "learning_rate", "pairwise_weight", "time_mask", "candidates", "join_window"}
 # The learner's own ranker is the baseline, its own matcher MIND, and it must not touch real snapshots.
-_FIXED = {"ranker": BASELINE, "matcher": "mind", "threads": 1, "snapshots": None}
+_FIXED = {"ranker": BASELINE, "matcher": "mind", "threads": 1, "snapshots": None, "variants": {}}
 
 
 class Experiment:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from freshrank.config import CONTROL, Settings
-from freshrank.learner.model import Model, variant_prefix
+from freshrank.learner.model import Model
 from freshrank.learner.sections import BySection, dump
 from freshrank.learner.snapshots import Snapshot, Snapshots
+from freshrank.learner.split import variant_prefix
 from freshrank.models.search_index import SearchIndex
 from freshrank.retrieval.postings import Postings
 
@@ -29,6 +30,10 @@ class Builds:
         arrays = dump(index.sections()) | {"items/id": model.items.keys}
         self._files.write(Snapshot(index.version, model.settings.shape(), {}, arrays))
         self._files.announce(index.version, _KEPT)
+
+    def remove(self) -> None:
+        """For a variant that has ended: no later build would replace its lists of users' actions."""
+        self._files.remove()
 
     def read_into(self, model: Model, index: SearchIndex, version: int) -> None:
         """Rows may have changed hands since the checkpoint, so items are matched by their stable ids."""

@@ -15,6 +15,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from freshrank.config import CONTROL
 from freshrank.events import HIDE, IMPRESSION, SKIP, Event
 from freshrank.state.ids import context_code
 
@@ -50,6 +51,16 @@ class Showing(Struct, array_like=True, gc=False, eq=False):
     @property
     def engaged(self) -> bool:
         return any(action != HIDE for action in self.actions)
+
+    def logit_of(self, variant: str) -> float:
+        """0 for a variant that started after the showing."""
+        return self.logit if variant == CONTROL else self.logits.get(variant, 0.0)
+
+    def keep_logit(self, variant: str, logit: float) -> None:
+        if variant == CONTROL:
+            self.logit = logit
+        else:
+            self.logits[variant] = logit
 
 
 class Lesson(Struct, gc=False):

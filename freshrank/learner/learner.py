@@ -1,31 +1,30 @@
 """The learner: records in, deltas and checkpoints out. A transport feeds it and carries its deltas."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import inf
 from pathlib import Path
 from typing import Any
 
 import torch
-from msgspec import Struct, field, structs
+from msgspec import structs
 
 from freshrank.config import CONTROL, Settings
 from freshrank.events import Deletion, FreshrankError, Item
 from freshrank.learner.admission import Admission
 from freshrank.learner.allocator import keep_freed_memory
+from freshrank.learner.checkpoints import CHECKPOINT, Checkpoint, Unsaved, last_checkpoint, rollback_target
 from freshrank.learner.experiment import Experiment
 from freshrank.learner.freshness import Freshness
 from freshrank.learner.guard import Guard
+from freshrank.learner.index_builds import Builds
 from freshrank.learner.indexing import Indexer
-from freshrank.learner.intake import Arrival, Intake, Totals
+from freshrank.learner.intake import Arrival, Intake
 from freshrank.learner.join import Lesson, Showing
 from freshrank.learner.match_training import RecentItems
 from freshrank.learner.metrics import Progress
 from freshrank.learner.model import Model, check_ranker
 from freshrank.learner.placing import device_of
-from freshrank.learner.quota import Quota
 from freshrank.learner.sections import BySection, dump
 from freshrank.learner.snapshots import Delta, Snapshot, Snapshots
 from freshrank.learner.trainer import Trainer
@@ -37,23 +36,8 @@ log = logging.getLogger(__name__)
 
 # A version is its epoch times this, plus a count. Each start opens an epoch, so none is ever reused.
 EPOCH = 1_000_000_000
-_CHECKPOINT, _LAST_EPOCH = named("checkpoint"), named("epoch")
-_SECONDS_AFTER_DELETION = 10  # until a server checkpoints, so that the latest snapshot lacks the user
-_MOST_PENDING_BYTES = 48 << 20  # of histories, which wait in memory for the next checkpoint
+_LAST_EPOCH = named("epoch")
 MakeTrainer = Callable[[Model, Progress, RecentItems], Trainer]
-
-
-class Checkpoint(Struct):
-    version: int
-    position: dict[str, int]
-    totals: Totals
-    showings: list[Showing]
-    quota: Quota = field(default_factory=Quota)
-
-
-def last_checkpoint(store: Store) -> Checkpoint:
-    """Of version 0 if there is none."""
-    return store.read(_CHECKPOINT, Checkpoint) or Checkpoint(0, {}, Totals(), [])
 
 
 class Learner:
@@ -99,8 +83,7 @@ class Learner:
             "clock": self._intake.clock,
         }
         self._use(snapshot)
-        self._saved_version, self._saved_at, self._unsaved = saved.version, time.monotonic(), 0
-        self._has_deleted, self._freshness = False, Freshness()
+        self._saved_version, self._unsaved, self._freshness = saved.version, Unsaved(), Freshness()
         own_epoch = (self._store.read(_LAST_EPOCH, int) or 0) if snapshot else 0
         self._epoch = max(own_epoch, after // EPOCH) + 1
         self._store.write(_LAST_EPOCH, self._epoch)
@@ -117,7 +100,10 @@ class Learner:
         self._store.commit()
         self.snapshots.announce(snapshot.version, self.settings.keep_snapshots)
         changes = [indexer.open() for indexer in self._indexers]
-        if self.settings.variants != self.settings.with_layout(snapshot.shape).variants:
+        stored = self.settings.with_layout(snapshot.shape)
+        if self.settings.variants != stored.variants:
+            for name in stored.variants.keys() - self.settings.variants_kept_from(stored):
+                Builds(self._url, stored, name).remove()
             self._experiment.start_over()
             self._experiment.open_the_fit(self.model)
             changes.append(True)
@@ -136,7 +122,7 @@ class Learner:
 
     def put_items(self, items: Sequence[Item]) -> None:
         self._admission.put_items(items)
-        self._unsaved += len(items)
+        self._unsaved.changes += len(items)
 
     def learn(self, arrivals: Sequence[Arrival]) -> None:
         """Score and train on one batch."""
@@ -145,9 +131,9 @@ class Learner:
             if isinstance(record, Deletion):
                 self._admission.delete_user(record.user)
                 self._experiment.forget(stable_id(record.user))
-                self._has_deleted = True
+                self._unsaved.deleted_users.add(stable_id(record.user))
         self._teach(lessons)
-        self._unsaved += len(arrivals)
+        self._unsaved.changes += len(arrivals)
         if lessons:
             self._freshness.learned(arrivals[0][1])
         for indexer in self._indexers:
@@ -159,7 +145,7 @@ class Learner:
         """Teach the impressions that have waited out their window. Call it only with no record unread."""
         lessons = self._intake.close_windows(now)
         self._teach(lessons)
-        self._unsaved += len(lessons) + sum(indexer.take_latest() for indexer in self._indexers)
+        self._unsaved.changes += len(lessons) + sum(indexer.take_latest() for indexer in self._indexers)
 
     def showings(self) -> list[Showing]:
         """Those that may be taught again: their join window is open."""
@@ -175,16 +161,11 @@ class Learner:
         return Delta(self.model.version, base, arrays)
 
     def checkpoint_due(self, by_time: bool) -> bool:
-        interval = min(
-            self.settings.checkpoint_interval, _SECONDS_AFTER_DELETION if self._has_deleted else inf
-        )
-        waited = by_time and time.monotonic() - self._saved_at >= interval
-        crowded = self._store.pending_bytes >= _MOST_PENDING_BYTES
-        return self._unsaved >= (1 if waited or crowded else self.settings.checkpoint_events)
+        return self._unsaved.is_due(self.settings, self._store, by_time)
 
     @property
     def has_unsaved(self) -> bool:
-        return self._unsaved > 0
+        return self._unsaved.changes > 0
 
     def checkpoint(self) -> None:
         """Call it right after `publish`. If `model.version` changes here, servers must load the snapshot.
@@ -194,21 +175,17 @@ class Learner:
         last checkpoint whole, and the next start mends the pointer.
         """
         if self._guard.collapsed:
-            log.warning("the metrics have collapsed: going back to the weights of %d", self._saved_version)
-            self.totals.reverts += 1
-            self.model.restore_weights(self.snapshots.read(self._saved_version).arrays)
-            self._follow_on(self._next_version(self.model.version))
+            self._revert()
         version = self.model.version
         if version != self._saved_version:
             arrays = self.model.dump() | dump(self._own)
             self.snapshots.write(Snapshot(version, self.settings.layout(), self.position, arrays))
         self._intake.users.save()
         saved = Checkpoint(version, self.position, self.totals, self.showings(), self._intake.quota)
-        self._store.write(_CHECKPOINT, saved)
+        self._store.write(CHECKPOINT, saved)
         self._store.commit()
         self.snapshots.announce(version, self.settings.keep_snapshots)
-        self._saved_version, self._saved_at, self._unsaved = version, time.monotonic(), 0
-        self._has_deleted = False
+        self._saved_version, self._unsaved = version, Unsaved()
 
     def rollback(self, version: int | None = None) -> int:
         """Serve an earlier snapshot's model, by default the last before the present model; returns which.
@@ -226,15 +203,7 @@ class Learner:
 
     def rollback_target(self, version: int | None) -> int:
         """The version that `rollback` would restore, or an error if there is none."""
-        kept = self.snapshots.versions()
-        if version is None:
-            earlier = [one for one in kept if one < self.model.version]
-            if not earlier:
-                raise FreshrankError("there is no earlier snapshot to go back to")
-            return earlier[-1]
-        if version not in kept:
-            raise FreshrankError(f"no snapshot has version {version}; there are {', '.join(map(str, kept))}")
-        return version
+        return rollback_target(self.snapshots.versions(), self.model.version, version)
 
     def status(self) -> dict[str, Any]:
         totals = structs.asdict(self.totals)
@@ -269,10 +238,21 @@ class Learner:
             for variant in self.model.searches
         ]
 
+    def _revert(self) -> None:
+        log.warning("the metrics have collapsed: going back to the weights of %d", self._saved_version)
+        self.totals.reverts += 1
+        saved = self.snapshots.read(self._saved_version)
+        for user in self._unsaved.deleted_users:
+            self.model.forget_user(user)  # one who has acted since may hold the same row as in the snapshot
+        self.model.restore_weights(saved.arrays)
+        self._experiment.go_back(saved.arrays)
+        self._follow_on(self._next_version(self.model.version))
+
     def _go_back(self, snapshot: Snapshot) -> None:
         latest = self.model.version
         self._use(snapshot)
         self._admission.catch_up()
+        self._experiment.go_back(snapshot.arrays)
         self._follow_on(self._next_version(latest))
 
     def _next_version(self, latest: int) -> int:

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from freshrank.config import CONTROL, Settings, Variant
+from freshrank.config import CONTROL, Settings
 from freshrank.events import MAX_ACTION_NAMES, FreshrankError, Item
 from freshrank.learner.placing import place
 from freshrank.learner.sections import BySection, dump, joined
-from freshrank.learner.split import Split
+from freshrank.learner.split import Split, variant_prefix
+from freshrank.learner.starting import Embedder, Starter, tables
 from freshrank.models.blender import Blender
-from freshrank.models.embedding import Embedding, ItemEmbedding
+from freshrank.models.embedding import Embedding
 from freshrank.models.mind import Mind
 from freshrank.models.network import Network
 from freshrank.models.ranker import RANKERS, Ranker
@@ -40,11 +41,6 @@ def check_ranker(settings: Settings) -> None:
     for ranker in settings.ranker, *(variant.ranker for variant in settings.variants.values()):
         if ranker not in RANKERS:
             raise FreshrankError(f"unknown ranker {ranker}; choose from {', '.join(RANKERS)}")
-
-
-def variant_prefix(name: str, variant: Variant) -> str:
-    """Of a variant's sections. Under the same name, another ranker is another model."""
-    return f"variant.{name}.{variant.ranker}."
 
 
 class Model:
@@ -91,7 +87,10 @@ class Model:
         self.items.on_drop += [self.catalog.erase, self.counters.forget, self.covisits.forget_items]
         self.tokens.on_drop.append(self.catalog.forget_tokens)
 
-        self._attached: dict[str, Mind | Ranker] = {}
+        self._starter = Starter(
+            settings.seed, self._spaces, self.catalog, self.matcher, [*self.rankers.values()]
+        )
+        self._attached: dict[str, Embedder] = {}
         self._searches: list[IndexedSearch] = []
         self.searches: dict[str, IndexedSearch] = {}  # by variant, for those that have an index
         for name, ranker in self.rankers.items():
@@ -119,7 +118,7 @@ class Model:
         """Whether some ranker's index needs to know whose actions a request holds, and which."""
         return any(search.lists_actions for search in self._searches)
 
-    def attach(self, name: str, ranker: Mind | Ranker) -> None:
+    def attach(self, name: str, ranker: Embedder) -> None:
         """Let one more network's tables follow the vocabularies. It stays out of deltas and snapshots."""
         if name in self._attached:
             raise FreshrankError(f"a ranker named {name} is attached already")
@@ -128,14 +127,14 @@ class Model:
         if isinstance(ranker, Ranker):
             self._connect(ranker)
         for space, vocabulary in self._spaces.items():
-            vocabulary.on_drop += [table.reset for table in _tables(ranker, space)]
-        self._start_every_row(ranker)
+            vocabulary.on_drop += [table.reset for table in tables(ranker, space)]
+        self._starter.others.append(ranker)
+        self._starter.start_every_row(ranker)
 
     def start_new_variants(self, stored: Settings) -> None:
         """After loading a snapshot that was written with the `stored` settings."""
-        for name, variant in self.settings.variants.items():
-            if name not in stored.variants or stored.variants[name].ranker != variant.ranker:
-                self._start_every_row(self.rankers[name])
+        for name in self.settings.variants.keys() - self.settings.variants_kept_from(stored):
+            self._starter.start_every_row(self.rankers[name])
 
     def next_turn(self) -> None:
         for vocabulary in self._spaces.values():
@@ -147,7 +146,7 @@ class Model:
     def admit(self, space: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ids' rows, and the new ones among them, which get starting vectors."""
         rows, new = self._spaces[space].admit(ids)
-        self._start(space, new)
+        self._starter.start(space, new)
         return rows, new
 
     def put_items(self, items: Sequence[Item]) -> None:
@@ -158,7 +157,7 @@ class Model:
         placed = np.flatnonzero(rows)
         self.catalog.describe(rows[placed], [entries[i] for i in placed], tokens[placed])
         self.counters.start(new)
-        self._start_from_attributes(new)
+        self._starter.place_items(new)
 
     def forget_user(self, user: int) -> None:
         rows = self.users.find(np.array([user]))
@@ -205,8 +204,8 @@ class Model:
             for embedding in self._embeddings[space]:
                 embedding.reset(moved)
             started[space] = moved[keys[moved] != 0]
-            self._start(space, started[space])
-        self._start_from_attributes(started["items"])
+            self._starter.start(space, started[space])
+        self._starter.place_items(started["items"])
 
     def _connect(self, ranker: Ranker) -> IndexedSearch | None:
         ranker.connect(self._spaces, self.catalog)
@@ -216,31 +215,3 @@ class Model:
         search.connect(self.items, self.catalog)
         self._searches.append(search)
         return search
-
-    def _start(self, space: str, rows: np.ndarray) -> None:
-        self._start_tables(space, rows, [self.matcher], [*self.rankers.values(), *self._attached.values()])
-
-    def _start_every_row(self, ranker: Mind | Ranker) -> None:
-        for space, vocabulary in self._spaces.items():
-            self._start_tables(space, np.flatnonzero(vocabulary.keys), [ranker])
-        self._start_from_attributes(np.flatnonzero(self.items.keys), [ranker.items])
-
-    def _start_tables(self, space: str, rows: np.ndarray, *turns: Sequence[Mind | Ranker]) -> None:
-        """The networks of one turn get the same draws, so that they compare in pairs."""
-        if len(rows):
-            random = np.random.default_rng([self.settings.seed, abs(int(self._spaces[space].keys[rows[0]]))])
-            for networks in turns:
-                state = random.bit_generator.state
-                for network in networks:
-                    random.bit_generator.state = state
-                    for embedding in _tables(network, space):
-                        embedding.start(rows, random)
-
-    def _start_from_attributes(self, rows: np.ndarray, tables: Sequence[ItemEmbedding] = ()) -> None:
-        networks: list[Mind | Ranker] = [self.matcher, *self.rankers.values(), *self._attached.values()]
-        for embedding in tables or [network.items for network in networks]:
-            embedding.start_from(rows, self.catalog["tokens"][rows])
-
-
-def _tables(ranker: Mind | Ranker, space: str) -> list[Embedding]:
-    return [table for table in (ranker.items.centres, *ranker.embeddings.values()) if table.space == space]

@@ -7,10 +7,10 @@ from typing import Any
 
 from freshrank.config import Settings
 from freshrank.events import FreshrankError
+from freshrank.learner.checkpoints import last_checkpoint
 from freshrank.learner.clock import StreamClock
 from freshrank.learner.index_builds import Builds
 from freshrank.learner.indexing import build
-from freshrank.learner.learner import last_checkpoint
 from freshrank.learner.model import Model
 from freshrank.learner.sections import BySection
 from freshrank.learner.snapshots import Snapshots

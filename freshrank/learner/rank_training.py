@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from freshrank.config import CONTROL
 from freshrank.learner.counting import Taught
 from freshrank.learner.encoding import Encoded, Query
 from freshrank.learner.join import Lesson
@@ -47,6 +48,7 @@ def train_ranker(
     batch: Batch,
     random: np.random.Generator,
     pause: Callable[[], None] = lambda: None,
+    variant: str = CONTROL,
 ) -> bool:
     """False if the step was not finite, and so was not taken."""
     settings, (lessons, _, taught, encoded, candidates, sampled) = model.settings, batch
@@ -54,7 +56,7 @@ def train_ranker(
     times = np.array([lesson.showing.time for lesson in lessons], float)
     logits = ranker(encoded.requests, candidates, blind, times)
     pause()
-    record_scores(progress, batch, logits.engaged.detach().numpy())
+    record_scores(progress, batch, logits.engaged.detach().numpy(), variant)
     loss = ranker_loss(model, lessons, candidates, logits, _has_negative(batch) if sampled else None)
     if not sampled and settings.pairwise_weight and taught.labelled.any():
         own = logits.engaged[torch.from_numpy(taught.labelled.copy()), 0]
@@ -84,15 +86,16 @@ def _has_negative(batch: Batch) -> np.ndarray:
     return (drawn != batch.taught.rows) & (drawn > 0)
 
 
-def record_scores(progress: Progress, batch: Batch, scores: np.ndarray) -> None:
+def record_scores(progress: Progress, batch: Batch, scores: np.ndarray, variant: str = CONTROL) -> None:
     """A joined outcome is judged by the score that it got at its impression."""
     lessons, taught = batch.lessons, batch.taught
     for lesson, logit in zip(lessons, scores[:, 0].tolist(), strict=True):
         if lesson.arrived:
-            lesson.showing.logit = logit
+            lesson.showing.keep_logit(variant, logit)
     showings = [lesson.showing for lesson in lessons if lesson.labelled]
     users = np.array([stable_id(showing.user) for showing in showings], np.int64)
-    progress.add(users, taught.engaged[taught.labelled], np.array([showing.logit for showing in showings]))
+    logits = np.array([showing.logit_of(variant) for showing in showings])
+    progress.add(users, taught.engaged[taught.labelled], logits)
     if batch.sampled:
         rival = _has_negative(batch)
         rivals = scores[rival & taught.labelled, -1]

@@ -76,9 +76,8 @@ class Snapshots:
         try:
             self._files, self._folder = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
-            raise FreshrankError(
-                f"cannot use the snapshots setting: {error}"
-            ) from None  # it may hold a secret
+            # The URL is left out, since it may hold a secret.
+            raise FreshrankError(f"cannot use the snapshots setting: {error}") from None
         self._is_local = isinstance(self._files, LocalFileSystem)
 
     def versions(self) -> list[int]:
@@ -118,6 +117,11 @@ class Snapshots:
         versions = self.versions()
         for unwanted in set(versions) - set([v for v in versions if v <= version][-keep:]):
             self._files.rm_file(self._path(unwanted))
+
+    def remove(self) -> None:
+        self._files.invalidate_cache()
+        if self._files.exists(self._folder):
+            self._files.rm(self._folder, recursive=True)
 
     def _path(self, version: int) -> str:
         return f"{self._folder}/{version}{_SUFFIX}"

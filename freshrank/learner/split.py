@@ -8,6 +8,11 @@ from freshrank.config import CONTROL, Variant
 from freshrank.state.table import Values
 
 
+def variant_prefix(name: str, variant: Variant) -> str:
+    """Of the names of a variant's sections in deltas and snapshots."""
+    return f"variant.{name}.{variant.ranker}."
+
+
 class Split(Values):
     """A user's stable id is a point in [0, 1). The variants take their shares of that in order of name.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from freshrank.learner.blending import best_first, blended
 from freshrank.learner.counting import Taught, count
 from freshrank.learner.encoding import Encoded, Encoder, Query
 from freshrank.learner.join import Lesson
@@ -105,24 +106,12 @@ class Trainer:
         """For one pick a step: is it among the best RECALL_AT of the counted candidates, as blended?"""
         model = self._model
         single = Encoded(encoded.requests.take(one), encoded.triggers[one], encoded.cohorts[one])
-        candidates, log_priors = self._encoder.candidates(
-            single,
-            taught.rows[one, None][:, :0],
-            None,
-            4 * RECALL_AT,
-            model.catalog["servable"],
-            _ALL_SOURCES,
+        given, servable = taught.rows[one, None][:, :0], model.catalog["servable"]
+        candidates, priors = self._encoder.candidates(
+            single, given, None, 4 * RECALL_AT, servable, _ALL_SOURCES
         )
-        blend = (
-            model.blender.quick(
-                candidates, model.matcher.likeness(single.requests, interests, candidates.items)
-            ).numpy()
-            + log_priors
-        )
-        found = candidates.items[0][
-            np.argsort(np.where(candidates.items[0] > 0, -blend[0], np.inf))[:RECALL_AT]
-        ]
-        self._progress.add_recall(taught.rows[one[0]] in found)
+        rows, logits = candidates.items[0], blended(model, single.requests, interests, candidates, priors)
+        self._progress.add_recall(taught.rows[one[0]] in rows[best_first(rows, logits)[:RECALL_AT]])
 
 
 def keep_or_restore_features(lessons: Sequence[Lesson], slate: Candidates) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from freshrank.learner.blending import best_first, blended
 from freshrank.learner.encoding import Encoded, Encoder
 from freshrank.learner.model import Model
 from freshrank.learner.placing import matching_index
-from freshrank.models.inputs import Candidates
 from freshrank.models.mind import SHARPNESS
 from freshrank.retrieval.simhash import simhash
 from freshrank.serving.nearest import nearest_among
@@ -60,7 +60,8 @@ class Matcher:
         candidates, log_priors = self._encoder.candidates(
             encoded, given[None], None, best, allowed, self._counted
         )
-        return ordered(candidates.items[0], self._blended(encoded, interests, candidates, log_priors), near)
+        logits = blended(self._model, encoded.requests, interests, candidates, log_priors)
+        return ordered(candidates.items[0], logits, near)
 
     def trending(self, encoded: Encoded, interests: torch.Tensor, allowed: np.ndarray, k: int) -> Found:
         """For a stranger: what is engaged with lately, overall and in this context.
@@ -71,7 +72,8 @@ class Matcher:
         candidates, log_priors = self._encoder.candidates(encoded, given, None, best, allowed, _TRENDING_ONLY)
         if self._model.counters.step < _BLEND_TRENDS_AFTER or not self._counted.any():
             return ordered(candidates.items[0], log_priors[0])
-        return ordered(candidates.items[0], self._blended(encoded, interests, candidates, log_priors))
+        logits = blended(self._model, encoded.requests, interests, candidates, log_priors)
+        return ordered(candidates.items[0], logits)
 
     def similar(
         self, encoded: Encoded, vector: torch.Tensor, allowed: np.ndarray, k: int, narrowed: bool = False
@@ -108,17 +110,9 @@ class Matcher:
     def _cosines(self, vectors: torch.Tensor, rows: np.ndarray) -> np.ndarray:
         return self._model.matcher.affinity(vectors, rows[None]).numpy()[0]
 
-    def _blended(
-        self, encoded: Encoded, interests: torch.Tensor, candidates: Candidates, log_priors: np.ndarray
-    ) -> np.ndarray:
-        likeness = self._model.matcher.likeness(encoded.requests, interests, candidates.items)
-        return self._model.blender.quick(candidates, likeness).numpy()[0] + log_priors[0]
-
 
 def ordered(rows: np.ndarray, logits: np.ndarray, near: np.ndarray = NO_ROWS) -> Found:
-    """Best first, without the padding."""
-    filled = np.flatnonzero(rows)
-    order = filled[np.argsort(-logits[filled], kind="stable")]
+    order = best_first(rows, logits)
     return Found(rows[order], logits[order], near)
 
 

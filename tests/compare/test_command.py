@@ -28,6 +28,7 @@ def test_seeds_differ_and_each_can_be_sent_to_another_process(freshrank, tmp_pat
 
     # Real processes would each load torch and the kernels again; test_seeds.py runs them on light jobs.
     monkeypatch.setattr(experiment, "run_jobs", lambda jobs, _, tell: [sent(sent(job)(tell)) for job in jobs])
+    monkeypatch.setenv("FRESHRANK_VARIANTS", '{"live": {"ranker": "never-built"}}')
     flags = "compare", "--shop", 60, "--out", "out", "--arms", "eta", "--snapshots", "real", "--json"
     both, alone = freshrank(*flags, "--seeds", 2, "--jobs", 2).json(), freshrank(*flags, "--seed", 1).json()
     first, second = both["arms"][0]["auc_by_seed"]

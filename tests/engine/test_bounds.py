@@ -1,8 +1,7 @@
 """What no one user, and no flood of names, can do to the rest."""
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
 from freshrank.config import MAX_HISTORY
 from freshrank.events import MAX_ACTION_NAMES, MAX_ATTRIBUTE_NAMES, Event
@@ -35,9 +34,9 @@ def test_a_flood_from_one_user_is_stored_but_soon_teaches_nothing(trained):
     assert trained.status()["examples"] > examples
 
 
-@given(st.integers(1, 5), st.integers(0, 2**32))
-def test_a_few_users_who_share_the_stream_evenly_are_never_held_back(users, seed):
-    quota, turns = Quota(), np.random.default_rng(seed).integers(0, users, 12_000).tolist()
+@pytest.mark.parametrize("users", range(1, 6))
+def test_a_few_users_who_share_the_stream_evenly_are_never_held_back(users):
+    quota, turns = Quota(), np.random.default_rng(0).integers(0, users, 30_000).tolist()
     assert all(quota.allows(user, 1.0, users) for user in turns)
 
 

@@ -72,6 +72,18 @@ def test_replacing_collapsed_weights_keeps_the_items_and_counts_learned_since(op
     assert_worker_equals_learner(engine)
 
 
+def test_replacing_collapsed_weights_does_not_bring_back_a_deleted_users_row(trained):
+    row = row_of(served(trained).users, "u0")
+    assert served(trained).ranker.users["vector"][row].any()
+    trained.delete_user("u0")
+    trained.ingest([{"user": "u0", "item": NAMES[0]}])
+    trained.flush()
+    assert row_of(served(trained).users, "u0") == row
+    learner(trained)._guard["collapsed"][0] = True
+    trained.checkpoint()
+    assert not served(trained).ranker.users["vector"][row].any()
+
+
 def test_a_row_that_changes_hands_while_weights_are_held_inherits_no_vector(open_trained, monkeypatch):
     engine = open_trained(max_items=1024)
     rows = [row_of(served(engine).items, name) for name in NAMES]

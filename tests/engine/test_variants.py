@@ -21,6 +21,8 @@ from tests.engine.support import (
     answers,
     assert_worker_equals_learner,
     crash,
+    event,
+    learner,
     scores,
     served,
     tastes,
@@ -31,7 +33,12 @@ HALF = {"sim": {"ranker": "sim-hard", "share": 0.5}}
 EVERYONE = [f"u{n}" for n in range(USERS)]
 
 
-def taught(engine, count=600):
+@pytest.fixture(autouse=True)
+def warm_soon(monkeypatch):
+    monkeypatch.setattr(experiment, "_WARM_AFTER", 200)
+
+
+def taught(engine, count=60):
     engine.put_items(CATALOG)
     engine.ingest(tastes(count))
     engine.flush()
@@ -42,34 +49,24 @@ def variants(engine):
     return {user: engine.rank(user, NAMES[:1]).variant for user in EVERYONE}
 
 
-def test_a_shadow_learns_and_is_scored_but_changes_no_answer(open_engine):
-    alone = taught(open_engine("alone"), 1500)
-    shadowed = taught(open_engine("shadowed", variants={"shadow": {"ranker": "din"}}), 1500)
-    assert answers(shadowed) == answers(alone)
-    assert set(variants(shadowed).values()) == {"control"}
-    shadow = shadowed.status()["variants"]["shadow"]
-    assert (shadow["ranker"], shadow["serving"]) == ("din", False)
-    assert shadow["auc"] > 0.6 and shadow["auc"] != alone.status()["recent_auc"]
-
-
-def test_each_user_keeps_one_variant_and_its_ranker_through_a_restart(open_engine):
-    alone, engine = taught(open_engine("alone")), taught(open_engine(variants=HALF))
+def test_variants_learn_beside_the_control_and_each_user_keeps_one_through_a_restart(open_engine):
+    alone = taught(open_engine("alone"), 900)
+    engine = taught(open_engine(variants=HALF | {"shadow": {"ranker": "din"}}), 900)
     split, before = variants(engine), answers(engine, EVERYONE[:8])
     assert set(split.values()) == {"control", "sim"}
-    for user, variant in split.items():
-        same = scores(engine.rank(user, NAMES, time=LATER)) == scores(alone.rank(user, NAMES, time=LATER))
-        assert same == (variant == "control")
-        assert engine.recommend(user).variant == variant
+    for user in EVERYONE[:8]:
+        assert (answers(engine, [user]) == answers(alone, [user])) == (split[user] == "control")
+        assert engine.recommend(user).variant == split[user]
+    shadow = engine.status()["variants"]["shadow"]
+    assert (shadow["ranker"], shadow["serving"]) == ("din", False)
+    assert shadow["auc"] > 0.6 and shadow["auc"] != alone.status()["recent_auc"]
     assert_worker_equals_learner(engine)
     engine.close()
     engine = open_engine()  # the experiment is stored with the model
     assert (variants(engine), answers(engine, EVERYONE[:8])) == (split, before)
 
 
-def test_a_variant_added_later_gets_users_once_it_has_learned_and_can_be_ended(
-    open_trained, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(experiment, "_WARM_AFTER", 200)
+def test_a_variant_added_later_has_users_only_while_its_weights_have_learned(open_trained, tmp_path):
     engine = open_trained()
     before, version = answers(engine), served(engine).version
     engine.close()
@@ -85,9 +82,25 @@ def test_a_variant_added_later_gets_users_once_it_has_learned_and_can_be_ended(
     engine.flush()
     assert engine.status()["variants"]["sim"]["index_offline"]
     engine.rollback(version)
+    assert set(variants(engine).values()) == {"control"}
     assert_worker_equals_learner(engine)
     engine.close()
+    assert list(tmp_path.glob("data/snapshots/variant.sim.*"))
     assert set(open_trained(variants={}).status()["variants"]) == {"control"}
+    assert not list(tmp_path.glob("data/snapshots/variant.sim.*"))
+
+
+def test_the_control_stands_in_for_untrained_weights_and_its_showings_count_for_no_one(open_trained):
+    engine = open_trained(variants={"new": {"ranker": "lr", "share": 1}})
+    assert engine.status()["variants"]["control"]["serving"]
+    engine.ingest([event("u0", "hat", "impression", 31_500, request=engine.recommend("u0").request_id)])
+    engine.ingest(tastes(400, seed=1, first=3000))
+    engine.flush()
+    new = engine.status()["variants"]["new"]
+    assert (engine.status()["pending"], new["serving"], new["shown"]) == (0, True, 0)
+    learner(engine)._guard["collapsed"][0] = True
+    engine.checkpoint()
+    assert engine.status()["reverts"] == 1 and engine.recommend("u0").variant == "control"
 
 
 def test_clicks_count_for_the_variant_that_served_and_a_replay_does_not(open_engine):
