@@ -40,7 +40,8 @@ def patiently(call: Callable[[], Reply], seconds: float) -> Reply:
 class Client:
     """Keeps its connections open between calls. Safe to share between threads."""
 
-    def __init__(self, url: str, key: str | None = None) -> None:
+    def __init__(self, url: str, key: str | None = None, direct: bool = False) -> None:
+        """With `direct`, the environment's proxy is not used."""
         self._url = url
         self.patience = 0.0  # seconds for which a call is tried again while the server is unavailable
         try:
@@ -50,9 +51,9 @@ class Client:
             base = httpx.URL()
         if base.scheme not in ("http", "https") or not base.host:
             raise FreshrankError(f"bad URL {url}: expected one like http://localhost:8000")
-        # A proxy's loopback is not this machine's.
+        direct = direct or is_loopback(base.host)  # a proxy's loopback is not this machine's
         self._http = httpx.Client(
-            base_url=base, headers=key_headers(key), timeout=_TIMEOUT, trust_env=not is_loopback(base.host)
+            base_url=base, headers=key_headers(key), timeout=_TIMEOUT, trust_env=not direct
         )
 
     def answer(self, question: Question) -> Answer:
