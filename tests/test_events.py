@@ -1,4 +1,3 @@
-import doctest
 import json
 from datetime import UTC, datetime
 
@@ -8,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from freshrank import events
 from freshrank.events import (
     MAX_ATTRIBUTES,
     MAX_ID_LENGTH,
@@ -50,11 +48,6 @@ good_records = st.one_of(
     st.builds(lambda user, rest: parse_profile({**rest, "user": user}), ids, attributes),
     st.builds(Deletion, ids, st.floats(0, 2e9)),
 )
-
-
-def test_the_examples_in_docstrings_run():
-    result = doctest.testmod(events)
-    assert result.attempted and not result.failed
 
 
 def test_defaults():

@@ -75,7 +75,8 @@ class Model:
         }
         self._weights: dict[str, Section] = {}
         self._embeddings: dict[str, list[Embedding]] = defaultdict(list)
-        self._embeddings["tokens"] += [one.items.centres for one in (self.matcher, *self.rankers.values())]
+        embedders: list[Embedder] = [self.matcher, *self.rankers.values()]
+        self._embeddings["tokens"] += [one.items.centres for one in embedders]
         networks: dict[str, Network] = {"matcher": self.matcher, "blender": self.blender}
         networks |= {f"{self._prefixes[name]}ranker": ranker for name, ranker in self.rankers.items()}
         for name, network in networks.items():
