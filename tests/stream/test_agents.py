@@ -62,6 +62,15 @@ def test_the_relay_passes_on_every_rule_and_counts_what_came_of_each_query(clust
     assert relay.status() == {"queries_answered": 1, "queries_failed": 2, "rejected": rejected}
 
 
+def test_the_relay_sends_nothing_through_the_environments_proxy(cluster, worker, monkeypatch):
+    # The pretend worker is the proxy too, and a request that came by proxy names its whole URL.
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{worker.server_port}")
+    monkeypatch.setenv("no_proxy", "")
+    # A spelling of 127.0.0.1 that the client takes for another machine.
+    Relay(cluster, "key", f"http://127.1:{worker.server_port}").reply(Query.open(b'{"user": "u"}', "id"))
+    assert [path for path, _ in worker.asked] == ["/v1/recommend"]
+
+
 def test_a_slow_query_blocks_no_other_and_is_not_acknowledged_before_its_answer(cluster, worker, agents):
     def ask(partition, *users):
         queries = [{"value": {"id": user, "user": user}, "partition": partition} for user in users]

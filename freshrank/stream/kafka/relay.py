@@ -76,5 +76,5 @@ class Relay:
         # Any worker answers for an anonymous visitor, so each try draws one.
         url = self._url or self._owners.find(question.user or uuid.uuid4().hex)
         if url not in self._clients:
-            self._clients[url] = Client(url, self._key)
+            self._clients[url] = Client(url, self._key, direct=True)
         return self._clients[url].answer(question)
