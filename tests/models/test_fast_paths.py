@@ -8,6 +8,7 @@ from freshrank.models import embedding as embedding_module
 from freshrank.models.attend import attend
 from freshrank.models.attention import TargetAttention
 from freshrank.models.embedding import Embedding
+from freshrank.models.gaze import Gaze
 from freshrank.models.ranker import Ranker
 from freshrank.models.transact import Block
 from tests.models.support import build, candidates, requests
@@ -43,22 +44,20 @@ def test_fused_attention_equals_plain_attention(seed, heads, width, k):
 
 
 @given(seeds, st.integers(0, 5))
-def test_attention_over_all_equals_choosing_all(seed, length):
+def test_attention_over_all_is_the_same_in_kernels_and_in_tensor_operations(seed, length):
     random = np.random.default_rng(seed)
     attention, inputs = (
         randomised(TargetAttention(8, 2), random),
         [normal(random, 1, 3, 8), normal(random, 1, 5, 8)],
     )
-    present = np.arange(5) < length
-    chosen = np.tile(np.where(present, np.arange(5, dtype=np.int32), -1), (1, 3, 1))
-    over_all = attention.over_all(*inputs, torch.from_numpy(present[None]))
-    assert_same_values_and_gradients(
-        attention.over_chosen(inputs[0], inputs[1][0], chosen), over_all, inputs, random
-    )
+    present = torch.arange(5)[None] < length
+    kernels, tensors = (attention.over_all(*inputs, present, gaze) for gaze in (None, Gaze.blank(1, 3, 5)))
+    assert_same_values_and_gradients(kernels, tensors, inputs, random)
 
 
-@given(seeds, st.integers(1, 6))
+@given(seeds, st.integers(1, 20))
 def test_attention_in_tensor_operations_equals_the_kernels(seed, k):
+    """Short lists take the kernels' path without projections, and long ones that with."""
     random = np.random.default_rng(seed)
     attention, inputs = (
         randomised(TargetAttention(8, 2), random),
