@@ -11,9 +11,9 @@ from benchmarks.rows.training import mind_learner
 from benchmarks.workload import BATCH, CACHE, THREADS
 from benchmarks.world import World
 from freshrank.config import load_settings
-from freshrank.events import parse_item
 from freshrank.learner.model import Model
 from freshrank.models.inputs import Requests
+from freshrank.parsing import parse_item
 from freshrank.state.ids import CLICK_CODE, stable_id
 
 _EVENTS_AN_ITEM, _EVENTS_A_USER, _ASKERS = 1.6, 50, 200

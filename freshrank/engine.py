@@ -9,19 +9,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from freshrank.config import Settings, load_settings
-from freshrank.events import (
-    Deletion,
-    Event,
-    FreshrankError,
-    Item,
-    Record,
-    Rejection,
-    parse_each,
-    parse_event,
-    parse_id,
-    parse_item,
-    parse_profile,
-)
+from freshrank.events import Deletion, Event, FreshrankError, Item, Record, Rejection
+from freshrank.parsing import parse_each, parse_event, parse_id, parse_item, parse_profile
 from freshrank.serving.answers import Answer, Kind, Question, Receipt, parse_question
 from freshrank.serving.http.paths import EXPORT_FIELDS, QUERY_FIELDS, check_fields
 from freshrank.serving.keywords import Asking, Finding, Id, Rules

@@ -18,13 +18,8 @@ from freshrank.events import (
     Item,
     Profile,
     Record,
-    parse_each,
-    parse_event,
-    parse_id,
-    parse_item,
-    parse_profile,
-    parse_time,
 )
+from freshrank.parsing import parse_each, parse_event, parse_id, parse_item, parse_profile, parse_time
 
 NOW = 1_700_000_000.0
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)

@@ -28,13 +28,13 @@ from benchmarks.workload import (
 )
 from benchmarks.world import Fields, World
 from freshrank.config import load_settings
-from freshrank.events import parse_event, parse_item
 from freshrank.learner.encoding import NO_LIMIT, Encoded, Encoder, Query
 from freshrank.learner.intake import Arrival
 from freshrank.learner.learner import Learner
 from freshrank.learner.match_training import RecentItems, train_mind
 from freshrank.learner.model import Model
 from freshrank.learner.trainer import MIND_PACE
+from freshrank.parsing import parse_event, parse_item
 from freshrank.serving.worker import Worker
 from freshrank.state.history import ACTION
 from freshrank.state.ids import CLICK_CODE

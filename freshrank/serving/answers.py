@@ -7,16 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from freshrank.events import (
-    Attributes,
-    Invalid,
-    Rejection,
-    Scalar,
-    parse_attributes,
-    parse_id,
-    parse_ids,
-    parse_time,
-)
+from freshrank.events import Attributes, Invalid, Rejection, Scalar
+from freshrank.parsing import parse_attributes, parse_id, parse_ids, parse_time
 
 MAX_K = 10_000  # and of offset + k
 MAX_CANDIDATES = 10_000

@@ -5,7 +5,8 @@ import msgspec
 import pytest
 
 from freshrank.compare.shop import Shop, simulate
-from freshrank.events import Event, FreshrankError, Item, Profile, parse_event, parse_item
+from freshrank.events import Event, FreshrankError, Item, Profile
+from freshrank.parsing import parse_event, parse_item
 
 
 def records_of(shop, batch=1_000):

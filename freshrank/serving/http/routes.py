@@ -8,7 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from freshrank.config import Settings
-from freshrank.events import Invalid, Unavailable, parse_id
+from freshrank.events import Invalid, Unavailable
+from freshrank.parsing import parse_id
 from freshrank.serving.answers import Kind, Receipt
 from freshrank.serving.http.bodies import (
     MAX_QUERY_BYTES,

@@ -16,12 +16,8 @@ from freshrank.events import (
     Record,
     Rejection,
     UserRecord,
-    parse_event,
-    parse_id,
-    parse_item,
-    parse_profile,
-    parse_time,
 )
+from freshrank.parsing import parse_event, parse_id, parse_item, parse_profile, parse_time
 from freshrank.stream.kafka.cluster import Cluster
 from freshrank.stream.kafka.sender import MAX_MESSAGE_BYTES, Letter, locate
 

@@ -6,7 +6,8 @@ import uuid
 from collections import Counter
 from typing import Any, NamedTuple
 
-from freshrank.events import FreshrankError, Invalid, parse_id
+from freshrank.events import FreshrankError, Invalid
+from freshrank.parsing import parse_id
 from freshrank.serving.answers import Answer, Question
 from freshrank.serving.client import Client, patiently
 from freshrank.serving.http.errors import describe

@@ -9,16 +9,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from freshrank.events import (
-    Deletion,
-    Event,
-    Record,
-    Unavailable,
-    parse_each,
-    parse_event,
-    parse_item,
-    parse_profile,
-)
+from freshrank.events import Deletion, Event, Record, Unavailable
+from freshrank.parsing import parse_each, parse_event, parse_item, parse_profile
 from freshrank.serving.answers import Answer, Question, Receipt
 from freshrank.serving.worker import Worker
 from freshrank.stream.kafka.archive import Archive

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from freshrank.events import Invalid, Item, Profile, parse_item, parse_profile
+from freshrank.events import Invalid, Item, Profile
+from freshrank.parsing import parse_item, parse_profile
 from freshrank.stream.logs import names
 from freshrank.stream.logs.attributes import attribute_reader
 from freshrank.stream.logs.cells import as_text, decoded, read_flag, read_id

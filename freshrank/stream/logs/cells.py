@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 
-from freshrank.events import Invalid, parse_id
+from freshrank.events import Invalid
+from freshrank.parsing import parse_id
 
 WRONG_ENCODING = "wrong encoding"
 

@@ -4,7 +4,8 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from freshrank.events import CLICK, parse_action
+from freshrank.events import CLICK
+from freshrank.parsing import parse_action
 from freshrank.stream.logs import names
 from freshrank.stream.logs.cells import as_text, read_flag
 from freshrank.stream.logs.options import LOG_FIELDS, LogOptions

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from freshrank.events import CLICK, HIDE, SKIP, Invalid, parse_action, parse_attributes
+from freshrank.events import CLICK, HIDE, SKIP, Invalid
+from freshrank.parsing import parse_action, parse_attributes
 from freshrank.stream.logs.attributes import attribute_reader
 from freshrank.stream.logs.cells import as_text, decoded, read_flag, read_id, read_number
 from freshrank.stream.logs.columns import Layout

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from freshrank.events import FreshrankError, Invalid, parse_time
+from freshrank.events import FreshrankError, Invalid
+from freshrank.parsing import parse_time
 from freshrank.stream.logs.cells import read_number
 
 _MONTHS = "january february march april may june july august september october november december"
