@@ -12,7 +12,7 @@ from msgspec import structs
 from freshrank.config import CONTROL, Settings
 from freshrank.events import Deletion, FreshrankError, Item
 from freshrank.learner.admission import Admission
-from freshrank.learner.allocator import keep_freed_memory
+from freshrank.learner.allocator import keep_freed_memory, return_freed_memory
 from freshrank.learner.checkpoints import CHECKPOINT, Checkpoint, Unsaved, last_checkpoint, rollback_target
 from freshrank.learner.experiment import Experiment
 from freshrank.learner.freshness import Freshness
@@ -186,6 +186,7 @@ class Learner:
         self._store.commit()
         self.snapshots.announce(version, self.settings.keep_snapshots)
         self._saved_version, self._unsaved = version, Unsaved()
+        return_freed_memory()
 
     def rollback(self, version: int | None = None) -> int:
         """Serve an earlier snapshot's model, by default the last before the present model; returns which.

@@ -12,6 +12,7 @@ import torch
 
 from freshrank.config import Settings
 from freshrank.events import Event, Record, Unavailable
+from freshrank.learner.allocator import return_freed_memory
 from freshrank.learner.intake import Arrival
 from freshrank.learner.model import Model
 from freshrank.learner.placing import device_of, place
@@ -95,6 +96,7 @@ class Worker:
     def load(self, snapshot: Snapshot) -> None:
         if not self._recommender or self._recommender.model.settings.layout() != snapshot.shape:
             self._prepare(snapshot.shape | {"threads": self.settings.threads, "device": self.settings.device})
+        return_freed_memory()  # two models are about to be held at once
         model = Model(self.settings.with_layout(snapshot.shape))
         model.load(snapshot.arrays, snapshot.version, for_training=False)
         # MIND and the blends stay on the CPU: for one request they are a few tiny products.

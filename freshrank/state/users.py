@@ -14,7 +14,7 @@ from freshrank.state.ids import action_code, context_code, stable_id
 from freshrank.state.store import Store
 
 # The cache is measured in actions of 32 bytes; a user's objects weigh about 24 more.
-_CACHED_ACTIONS = 1_500_000
+_CACHED_ACTIONS = 1_000_000
 _USER_WEIGHT = 24
 _PAST_A_USER = b"\xff"  # after a user's key, it sorts behind all that is theirs
 
