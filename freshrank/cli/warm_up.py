@@ -27,6 +27,7 @@ def warm_up(settings: Mapping[str, Any]) -> None:
         engine.flush()
         engine.match(user)
         engine.rank(user, [item])
+        engine.rank(user, [item] * 200)  # long lists have kernels of their own
         engine.recommend(user)
         engine.recommend("a stranger")
         engine.recommend(user, max_per_category=1, exclude_categories=["none"], explain=True)

@@ -86,6 +86,21 @@ class Embedding(Table):
         self.touch(rows)
 
 
+def summed(*parts: tuple[Embedding, Array]) -> torch.Tensor:
+    """The sum of each table's vectors at its rows, which are all of one shape. On the CPU it is one pass."""
+    (first, rows), *others = parts
+    if not isinstance(rows, np.ndarray):
+        return sum((table(own) for table, own in others), first(rows))
+    vectors = first(rows)
+    sums = vectors.detach().numpy().reshape(-1, first.dim)
+    for table, own in others:
+        flat = np.ascontiguousarray(own, np.int32).reshape(-1, 1)
+        _add_bags(table["vector"], flat, sums)
+        if vectors.requires_grad:
+            table._used.append((flat, vectors))
+    return vectors
+
+
 class ItemEmbedding(Embedding):
     """Item vectors with their fingerprints. A new item starts among the items that share its tokens."""
 
@@ -148,6 +163,12 @@ def _bag_scales(rows: np.ndarray) -> np.ndarray:
 @njit(cache=True, nogil=True, fastmath=True)
 def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bags = np.zeros((len(rows), vectors.shape[1]), np.float32)
+    _add_bags(vectors, rows, bags)
+    return bags
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_bags(vectors: np.ndarray, rows: np.ndarray, bags: np.ndarray) -> None:
     for i, scale in enumerate(_bag_scales(rows)):
         prefetch(vectors, rows[min(i + AHEAD, len(rows) - 1), 0])
         for member in range(rows.shape[1]):
@@ -155,7 +176,6 @@ def _gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
             if row != 0:
                 for d in range(vectors.shape[1]):
                     bags[i, d] += scale * vectors[row, d]
-    return bags
 
 
 @njit(cache=True, nogil=True)

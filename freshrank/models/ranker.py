@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from freshrank.models.batching import joined, of_like_size
-from freshrank.models.embedding import Embedding, ItemEmbedding
+from freshrank.models.embedding import Embedding, ItemEmbedding, summed
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze, normalised
 from freshrank.models.inputs import TIME_BUCKETS, Actions, Candidates, Requests, time_buckets
@@ -21,6 +21,7 @@ from freshrank.models.rat import Rat
 from freshrank.models.recipes import RANKERS
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
+from freshrank.models.transfer import Array
 from freshrank.models.ubr import Bm25Attention
 from freshrank.state.table import Table
 from freshrank.state.vocabulary import Vocabulary
@@ -167,7 +168,7 @@ class Ranker(Network):
             (present, unmasked),
             [encoder.prepare(self.items, requests, candidates) for encoder in encoders],
         )
-        own, recent = self.items(sent.items), (self.items(latest.items), self._manners(latest))
+        own, recent = self.items(sent.items), (self.items(latest.items), summed(*self._manners(latest)))
         masks = torch.as_tensor(masks[0]), torch.as_tensor(masks[1])
         by_encoder = dict(zip(encoders, prepared, strict=True))
         return Scene(
@@ -175,8 +176,7 @@ class Ranker(Network):
         ), sent
 
     def _embed(self, actions: Actions) -> torch.Tensor:
-        return self.items(actions.items) + self._manners(actions)
+        return summed((self.items, actions.items), *self._manners(actions))
 
-    def _manners(self, actions: Actions) -> torch.Tensor:
-        types = self.actions(actions.types)
-        return types + self.ages(actions.buckets) if self.timed else types
+    def _manners(self, actions: Actions) -> list[tuple[Embedding, Array]]:
+        return [(self.actions, actions.types), (self.ages, actions.buckets)][: 1 + self.timed]

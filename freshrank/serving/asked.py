@@ -14,6 +14,7 @@ from freshrank.models.ranker import Logits, Ranker
 from freshrank.serving.answers import Question
 from freshrank.state.history import ACTION, History
 from freshrank.state.ids import CLICK_CODE, context_code, stable_id
+from freshrank.state.many_ids import stable_ids
 
 _BETWEEN_RECENT = 30.0  # seconds; `recent` has no times, and models read an action's age
 
@@ -59,7 +60,7 @@ class Asked:
         return mind.vectors(requests.items) if self.question.item and not self.stranger else mind(requests)
 
     def rows(self, items: list[str]) -> np.ndarray:
-        return self.model.items.find(_ids(items))
+        return self.model.items.find(stable_ids(items))
 
     def allowed(self) -> np.ndarray:
         """[items]: those that pass every rule but the cap."""
@@ -83,7 +84,7 @@ class Asked:
 
     def _clicks(self, items: list[str], now: float) -> np.ndarray:
         """As actions that follow the stored ones. An unknown item tells nothing, so it is left out."""
-        ids = _ids(items)
+        ids = stable_ids(items)
         ids = ids[self.model.items.find(ids) > 0]
         clicks, stored = np.zeros(len(ids), ACTION), self.history.actions
         latest = min(now, stored["time"][-1]) if len(stored) else -np.inf
@@ -92,7 +93,3 @@ class Asked:
         clicks["context"] = context_code(self.question.context)
         clicks["serial"] = self.history.header.serial + np.arange(len(ids))
         return clicks
-
-
-def _ids(items: list[str]) -> np.ndarray:
-    return np.fromiter(map(stable_id, items), np.int64, len(items))
