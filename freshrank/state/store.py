@@ -22,7 +22,7 @@ from freshrank.events import FreshrankError
 
 FORMAT = 1
 _FORMAT_KEY = b"\xff\xffformat"
-_CACHE = Cache(32 << 20)  # for all of a process's stores
+_CACHE = Cache(64 << 20)  # for all of a process's stores
 _MEMTABLE_BYTES = 16 << 20
 
 

@@ -5,6 +5,7 @@ import numpy as np
 START = 1_700_000_000
 TASTES = 500
 AT_ONCE = 5000
+VISIT = 20
 
 
 def catalog(items):
@@ -22,15 +23,18 @@ def catalog(items):
 
 
 def stream(users, items, count, first=0, late=False):
-    """Batches of clicks and skips, 100 a second. `late` events are a year old: stored, and not trained on.
+    """Batches of clicks and skips, 100 a second.
 
     Of every four, three sweep through the ids. In the fourth, a busy user meets an item of their taste.
+    `late` events are a year old, so they are stored and not trained on. They come in visits of one user.
     """
     for start in range(first, first + count, AT_ONCE):
         numbers = np.arange(start, min(start + AT_ONCE, first + count))
         random, sweeps = np.random.default_rng(start), numbers % 4 != 0
         turns = numbers - numbers // 4
         who = np.where(sweeps, turns % users, users * random.random(len(numbers)) ** 3).astype(int)
+        if late:
+            who = random.integers(users, size=len(who))[np.arange(len(who)) // VISIT]
         liked = (items // TASTES * random.random(len(numbers)) ** 3).astype(int) * TASTES + who % TASTES
         what = np.where(sweeps, turns * 7919 % items, liked)
         clicked = random.random(len(numbers)) < np.where(sweeps, 0.2, 0.7)
