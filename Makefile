@@ -1,6 +1,7 @@
 # Each target installs what it needs into .venv, once. `make test ARGS="-k shop"` passes arguments on.
 PYTHON ?= python3
-JOBS ?= 2
+# Tests spend much of their time waiting for other processes, so three share two cores well.
+JOBS ?= 3
 BIN := .venv/bin
 # Without a cache of bytecode, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -9,17 +10,21 @@ unexport PYTHONDONTWRITEBYTECODE
 # $(call install,ENVIRONMENT,ARGUMENTS)
 install = $(BIN)/uv pip install --python $(1)/bin/python $(2) || $(1)/bin/python -m pip install $(2)
 
-.PHONY: demo install test soak lint packages bench constraints
+.PHONY: demo install kernels test soak lint packages bench constraints
 
 demo: install
 	$(BIN)/freshrank demo $(ARGS)
 
 install: .venv/.installed
 
-test: .venv/.installed-dev
+# Once, rather than in every process that the tests start.
+kernels: .venv/.installed-dev
+	$(BIN)/python -c 'from freshrank.cli.warm_up import warm_up; warm_up({})'
+
+test: kernels
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
-soak: .venv/.installed-dev
+soak: kernels
 	FRESHRANK_TEST_SOAK=1 $(BIN)/python -m pytest tests/soak -s -o faulthandler_timeout=0 $(ARGS)
 
 packages: install
