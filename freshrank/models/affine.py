@@ -24,9 +24,8 @@ from freshrank.retrieval.lanes import (
 _ROWS, _DEPTH = 8, 256  # of a tile; its columns are one register's
 _PANELS = 32  # tiles' worth of the right matrix that is laid out at a time
 _LEAST_ROWS = 16  # with fewer, laying the right matrix out costs more than it saves
-_LEAST_TRAINED = (
-    1 << 21
-)  # multiplications, below which a Python function in the graph costs more than it saves
+# With fewer multiplications, a Python function in the graph costs more than it saves.
+_LEAST_TRAINED = 1 << 21
 _NO_BIAS = np.zeros(0, np.float32)
 _at = loader([0] * WIDE)
 

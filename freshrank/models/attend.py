@@ -101,9 +101,8 @@ def _loops(width: int) -> tuple[Any, Any, Any]:
         mixed = np.empty((len(chosen), heads, width), np.float32)
         for i in range(len(chosen)):
             for head in range(heads):
-                sums = others = lanes.splat(
-                    0, width
-                )  # they take turns, so that neither waits for the last sum
+                # They take turns, so that neither waits for the last sum.
+                sums = others = lanes.splat(0, width)
                 for j in range(chosen.shape[1]):
                     row = chosen[i, j]
                     if row < 0:
