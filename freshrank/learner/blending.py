@@ -18,4 +18,17 @@ def blended(
 def best_first(rows: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """The places of the rows that are not padding."""
     filled = np.flatnonzero(rows)
-    return filled[np.argsort(-logits[filled], kind="stable")]
+    return filled[descending(logits[filled])]
+
+
+def descending(logits: np.ndarray) -> np.ndarray:
+    """Places from the highest to the lowest. Equal ones keep their order.
+
+    >>> descending(np.array([1.0, 3.0, 1.0, 2.0])).tolist()
+    [1, 3, 0, 2]
+    """
+    order = np.argsort(-logits)  # several times as fast as a stable sort, which only ties need
+    ranked = logits[order]
+    if not (ties := ranked[1:] == ranked[:-1]).any():
+        return order
+    return order[np.argsort(np.concatenate([[0], np.cumsum(~ties)]) * len(order) + order)]

@@ -187,4 +187,4 @@ def _answered(history: np.ndarray, impression: int, before: int, until: float, w
     return False
 
 
-# Compiled with other files' code, whose digest is 24e3a2386f3d.
+# Compiled with other files' code, whose digest is 5945e7a24671.

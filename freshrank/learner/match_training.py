@@ -21,16 +21,18 @@ class RecentItems(Values):
         super().__init__(rows=np.zeros(8192, np.int32))
 
     def add(self, rows: np.ndarray) -> None:
-        self["rows"][:] = np.r_[self["rows"], rows][-len(self["rows"]) :]
+        self["rows"][:] = np.concatenate([self["rows"], rows])[-len(self["rows"]) :]
 
     def draw(
         self, targets: np.ndarray, catalog_size: int, random: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
         """Negatives, then the log of the chance of drawing each target and each negative."""
         recent = np.sort(self["rows"])
-        recent = recent[np.searchsorted(recent, 1) : np.searchsorted(recent, catalog_size)]
-        popular = random.choice(recent, _NEGATIVES // 2 if len(recent) else 0)
-        negatives = np.r_[popular, random.integers(1, catalog_size, _NEGATIVES // 2)].astype(np.int32)
+        recent = recent[slice(*recent.searchsorted(np.array([1, catalog_size], np.int32)))]
+        popular = recent[random.integers(len(recent), size=_NEGATIVES // 2)] if len(recent) else recent
+        negatives = np.concatenate(
+            [popular, random.integers(1, catalog_size, _NEGATIVES // 2)], dtype=np.int32
+        )
         negatives.sort()
 
         def log_chance(rows: np.ndarray) -> np.ndarray:
@@ -59,7 +61,9 @@ def train_mind(
     offsets = np.empty((len(targets), 1 + len(negatives)), np.float32)
     offsets[:, 0], offsets[:, 1:] = -of_targets, -of_negatives
     # An item that the user just acted on shares its vector with the query, so it cannot be pushed away.
-    _leave_out(offsets[:, 1:], np.c_[targets, requests.items[:, : model.matcher.length]], negatives)
+    _leave_out(
+        offsets[:, 1:], np.column_stack([targets, requests.items[:, : model.matcher.length]]), negatives
+    )
     interests, losses = model.matcher.loss(requests, targets, negatives, offsets)
     return interests.detach(), losses @ torch.from_numpy(weights)
 

@@ -23,7 +23,7 @@ from freshrank.state.catalog import ITEM_TOKENS, Catalog
 from freshrank.state.counters import Counters
 from freshrank.state.covisits import Covisits
 from freshrank.state.ids import stable_id
-from freshrank.state.table import Arrays, Section
+from freshrank.state.table import Arrays, Section, Table
 from freshrank.state.tokens import token_ids
 from freshrank.state.vocabulary import Vocabulary
 
@@ -193,6 +193,12 @@ class Model:
             for embedding in self._embeddings[space]:
                 embedding.grow(vocabulary.size)
         self.version = version
+
+    def reserve(self, delta: Arrays) -> None:
+        """Make room for a delta's new rows. Queries may go on meanwhile, as they may not during `load`."""
+        for name, section in (self._counts | self._weights).items():
+            if isinstance(section, Table) and (rows := delta.get(f"{name}/rows")) is not None:
+                section.reserve(int(rows[-1]) + 1)
 
     def restore_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take the weights of this model's earlier snapshot. Counts stay; ids admitted since start anew."""

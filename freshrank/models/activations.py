@@ -6,7 +6,8 @@ from numba import njit
 from torch import nn
 
 from freshrank.models.network import Observer
-from freshrank.retrieval.lanes import WIDE, exp, fused, load, over, plus, splat, store
+from freshrank.retrieval.lanes import WIDE, load, splat, store
+from freshrank.retrieval.powers import exp
 from freshrank.state.table import Values
 
 _PACE = 0.05  # of the running statistics, per step
@@ -71,15 +72,14 @@ def _dice_sums(
     weights: np.ndarray,
 ) -> np.ndarray:
     groups, width, count = x.shape
-    sums, one = np.empty((groups, count), np.float32), splat(1, WIDE)
+    sums = np.empty((groups, count), np.float32)
     for group in range(groups):
         for start in range(0, count, WIDE):
             at, total = min(start, count - WIDE), splat(0, WIDE)
             for u in range(width):
-                unit = plus(load(x, (group * width + u) * count + at, WIDE), splat(biases[group, u], WIDE))
-                odds = exp(fused(splat(means[u] * scales[u], WIDE), unit, splat(-scales[u], WIDE)))
-                gated = over(splat(weights[u] - weights[u] * slopes[u], WIDE), plus(one, odds))
-                total = fused(total, unit, plus(splat(weights[u] * slopes[u], WIDE), gated))
+                unit = load(x, (group * width + u) * count + at, WIDE) + biases[group, u]
+                odds, least = exp(means[u] * scales[u] - unit * scales[u]), weights[u] * slopes[u]
+                total += unit * (least + (weights[u] - least) / (1 + odds))
             store(sums, group * count + at, total)
     return sums
 
@@ -87,4 +87,4 @@ def _dice_sums(
 ACTIVATIONS: dict[str, type[PRelu | Dice]] = {"prelu": PRelu, "dice": Dice}
 
 
-# Compiled with other files' code, whose digest is 58d18ec182e2.
+# Compiled with other files' code, whose digest is 39eae925b3db.

@@ -1,104 +1,106 @@
-"""Attention over short lists on the CPU, forward and backward, in compiled loops."""
+"""Attention over short lists on the CPU, forward and backward, in compiled loops.
+
+They gather, attend and sum in one pass, so that no [candidates, k, dim] tensor is ever made.
+"""
 
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from numba import njit
 
+from freshrank.models.compiled import differentiable
 from freshrank.retrieval import lanes
-from freshrank.retrieval.lanes import LANES
+from freshrank.retrieval.lanes import LANES, aligned
+from freshrank.retrieval.powers import exp
 
 
 def attend(
-    queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, chosen: np.ndarray, heads: int
+    queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor | None, chosen: np.ndarray, heads: int
 ) -> torch.Tensor:
-    """Each of `queries` [n, dim] over its `chosen` [n, k] of the rows of `keys` and `values`; −1 pads."""
-    if torch.is_grad_enabled():
-        return _Attend.apply(queries, keys, values, chosen, heads)
-    return _Attend.forward(SimpleNamespace(), queries, keys, values, chosen, heads)
+    """Each of `queries` [..., dim] over its `chosen` [n, k] of the rows of `keys` and `values`; −1 pads.
+
+    Without `values`, the keys are the values too.
+    """
+    return _attend(queries, keys, values, chosen, heads)
 
 
-class _Attend(torch.autograd.Function):
-    """Gathers, attends and sums in one pass, so that no [candidates, k, dim] tensor is ever made."""
+def forward(
+    queries: np.ndarray, keys: np.ndarray, values: np.ndarray | None, chosen: np.ndarray, heads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    scores, mix, _ = _loops(keys.shape[-1] // heads)
+    weights = _softmax(scores(queries.ravel(), keys.ravel(), chosen, heads, -1e9))
+    return mix(weights, (keys if values is None else values).ravel(), chosen).reshape(queries.shape), weights
 
-    @staticmethod
-    def forward(
-        context: Any,
-        queries: torch.Tensor,
-        keys: torch.Tensor,
-        values: torch.Tensor,
-        chosen: np.ndarray,
-        heads: int,
-    ) -> torch.Tensor:
-        q, k, v = (
-            np.ascontiguousarray(x.numpy()).reshape(len(x), heads, x.shape[1] // heads)
-            for x in (queries, keys, values)
-        )
-        scores, mix, _ = _loops(q.shape[2])
-        weights = _softmax(scores(q, k, chosen, -1e9))
-        context.saved, context.shared = (q, k, v, chosen, weights), keys is values
-        return torch.from_numpy(mix(weights, v, chosen).reshape(queries.shape))
 
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        q, k, v, chosen, weights = context.saved
-        scores, mix, spread = _loops(q.shape[2])
-        gradient = gradients[0].contiguous().numpy().reshape(q.shape)
-        by_weight = scores(gradient, v, chosen, 0.0)
-        by_logit = weights * (by_weight - (weights * by_weight).sum(-1, keepdims=True))
-        to_keys = np.zeros_like(k)
-        to_values = to_keys if context.shared else np.zeros_like(v)
-        spread(by_logit, q, chosen, to_keys)
-        spread(weights, gradient, chosen, to_values)
-        found = [torch.from_numpy(x).flatten(1) for x in (mix(by_logit, k, chosen), to_keys, to_values)]
-        return found[0], found[1], None if context.shared else found[2], None, None
+def backward(
+    gradient: np.ndarray,
+    queries: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray | None,
+    chosen: np.ndarray,
+    heads: int,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    scores, _, spread = _loops(keys.shape[-1] // heads)
+    by_weight = scores(gradient.ravel(), (keys if values is None else values).ravel(), chosen, heads, 0.0)
+    sums = aligned(keys.size * (1 if values is None else 2))
+    sums.fill(0)
+    to_keys, to_values = sums[: keys.size], sums[len(sums) - keys.size :]
+    to_queries = spread(
+        weights, by_weight, gradient.ravel(), queries.ravel(), keys.ravel(), chosen, to_keys, to_values
+    )
+    return to_queries.reshape(queries.shape), to_keys.reshape(keys.shape), to_values.reshape(keys.shape)
+
+
+_attend = differentiable(forward, backward)
 
 
 @njit(cache=True, nogil=True)
 def _softmax(scores: np.ndarray) -> np.ndarray:
     """In place, along the last axis."""
     length = scores.shape[-1]
-    for start in range(0, scores.size, length):
+    for start in range(0, scores.size, max(1, length)):
         peaks = lanes.load(scores, start, LANES)
         for at in range(start + LANES, start + length, LANES):
             peaks = lanes.larger(peaks, lanes.load(scores, at, LANES))
-        shift, sums = lanes.splat(-lanes.largest(peaks), LANES), lanes.splat(0, LANES)
+        peak, sums = lanes.largest(peaks), lanes.splat(0, LANES)
         for at in range(start, start + length, LANES):
-            powers = lanes.exp(lanes.plus(lanes.load(scores, at, LANES), shift))
+            powers = exp(lanes.load(scores, at, LANES) - peak)
             lanes.store(scores, at, powers)
-            sums = lanes.plus(sums, powers)
-        share = lanes.over(lanes.splat(1, LANES), lanes.splat(lanes.total(sums), LANES))
+            sums += powers
+        share = 1 / lanes.splat(lanes.total(sums), LANES)
         for at in range(start, start + length, LANES):
-            lanes.store(scores, at, lanes.times(lanes.load(scores, at, LANES), share))
+            lanes.store(scores, at, lanes.load(scores, at, LANES) * share)
     return scores
 
 
 @cache
 def _loops(width: int) -> tuple[Any, Any, Any]:
-    """Compiled for one width of a head, whose row is then one vector. Tables are [rows, heads, width]."""
+    """Compiled for one width of a head, whose row is then one vector. Tables are [rows × heads × width]."""
 
-    def scores(queries: np.ndarray, table: np.ndarray, chosen: np.ndarray, padding: float) -> np.ndarray:
+    def scores(
+        queries: np.ndarray, table: np.ndarray, chosen: np.ndarray, heads: int, padding: float
+    ) -> np.ndarray:
         """[n, heads, k or a few more]: each query's products with its chosen rows."""
-        count, heads, _ = queries.shape
-        found = np.full((count, heads, -(-chosen.shape[1] // LANES) * LANES), padding, np.float32)
-        for i in range(count):
+        found = np.full((len(chosen), heads, -(-chosen.shape[1] // LANES) * LANES), padding, np.float32)
+        for i in range(len(chosen)):
             for head in range(heads):
                 query = lanes.load(queries, (i * heads + head) * width, width)
                 for j in range(chosen.shape[1]):
                     row = chosen[i, j]
                     if row < 0:
                         break
-                    key = lanes.load(table, (row * heads + head) * width, width)
-                    found[i, head, j] = lanes.total(lanes.times(query, key))
+                    found[i, head, j] = lanes.total(
+                        query * lanes.load(table, (row * heads + head) * width, width)
+                    )
         return found
 
     def mix(weights: np.ndarray, table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """[n, heads, width]: the weighted sum of each list's rows."""
-        heads = table.shape[1]
-        mixed = np.empty((len(chosen), heads, width), np.float32)
+        """[n × heads × width]: the weighted sum of each list's rows."""
+        heads = weights.shape[1]
+        mixed = np.empty(len(chosen) * heads * width, np.float32)
         for i in range(len(chosen)):
             for head in range(heads):
                 # They take turns, so that neither waits for the last sum.
@@ -108,22 +110,43 @@ def _loops(width: int) -> tuple[Any, Any, Any]:
                     if row < 0:
                         break
                     value = lanes.load(table, (row * heads + head) * width, width)
-                    sums, others = others, lanes.fused(sums, lanes.splat(weights[i, head, j], width), value)
-                lanes.store(mixed, (i * heads + head) * width, lanes.plus(sums, others))
+                    sums, others = others, sums + weights[i, head, j] * value
+                lanes.store(mixed, (i * heads + head) * width, sums + others)
         return mixed
 
-    def spread(weights: np.ndarray, vectors: np.ndarray, chosen: np.ndarray, table: np.ndarray) -> None:
-        """Adds the transpose of `mix` to `table`."""
-        heads = table.shape[1]
+    def spread(
+        weights: np.ndarray,
+        by_weight: np.ndarray,
+        gradient: np.ndarray,
+        queries: np.ndarray,
+        keys: np.ndarray,
+        chosen: np.ndarray,
+        to_keys: np.ndarray,
+        to_values: np.ndarray,
+    ) -> np.ndarray:
+        """Adds to the gradients of the keys and the values, and returns that of the queries."""
+        (_, heads, length), to_queries = weights.shape, np.empty_like(queries)
         for i in range(len(chosen)):
             for head in range(heads):
-                vector = lanes.load(vectors, (i * heads + head) * width, width)
+                pair, means, sums = i * heads + head, lanes.splat(0, LANES), lanes.splat(0, width)
+                for at in range(pair * length, (pair + 1) * length, LANES):
+                    means += lanes.load(weights, at, LANES) * lanes.load(by_weight, at, LANES)
+                mean = lanes.total(means)
+                query, by_value = (
+                    lanes.load(queries, pair * width, width),
+                    lanes.load(gradient, pair * width, width),
+                )
                 for j in range(chosen.shape[1]):
                     row = chosen[i, j]
                     if row < 0:
                         break
-                    at, weight = (row * heads + head) * width, lanes.splat(weights[i, head, j], width)
-                    lanes.store(table, at, lanes.fused(lanes.load(table, at, width), weight, vector))
+                    at, weight = (row * heads + head) * width, weights[i, head, j]
+                    by_logit = weight * (by_weight[i, head, j] - mean)
+                    sums += by_logit * lanes.load(keys, at, width)
+                    lanes.store(to_keys, at, lanes.load(to_keys, at, width) + by_logit * query)
+                    lanes.store(to_values, at, lanes.load(to_values, at, width) + weight * by_value)
+                lanes.store(to_queries, pair * width, sums)
+        return to_queries
 
     for loop in scores, mix, spread:
         loop.__qualname__ += str(width)  # a cache of its own, which no other width can race for
@@ -131,4 +154,4 @@ def _loops(width: int) -> tuple[Any, Any, Any]:
     return compiled(scores), compiled(mix), compiled(spread)
 
 
-# Compiled with other files' code, whose digest is 58d18ec182e2.
+# Compiled with other files' code, whose digest is 39eae925b3db.

@@ -1,7 +1,5 @@
 """Multi-head target attention: the candidate is the query, and actions are the keys and values."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import nn
@@ -13,6 +11,7 @@ from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.transfer import Array
+from freshrank.models.unprojected import attend_unprojected
 
 _SELDOM_CHOSEN = 8  # times for each action, below which projecting it does not pay
 
@@ -53,14 +52,20 @@ class TargetAttention(nn.Module):
     def over_many(
         self, candidates: torch.Tensor, actions: torch.Tensor, present: torch.Tensor, gaze: Gaze | None = None
     ) -> torch.Tensor:
-        """As `over_all`, for long histories of at least one action, in blocks that fit the cache."""
+        """As `over_all`, for long histories of at least one action, in blocks that fit the cache.
+
+        The key and value maps are applied to the candidates, so no action is projected at all.
+        """
         if gaze:  # the fused operation keeps its weights to itself
             return self.over_all(candidates, actions, present, gaze)
         mask, actions = None if present.all() else present[:, None, None], actions[:, None]
-        return self._unprojected(
-            candidates,
-            lambda queries: scaled_dot_product_attention(queries[:, None], actions, actions, mask, scale=1.0),
+        query, key, value = (
+            x.weight.unflatten(0, (self.heads, -1)) for x in (self.query, self.key, self.value)
         )
+        queries = affine(candidates, (key.mT @ query).flatten(0, 1) * self.scale)
+        by_head = queries.view(len(candidates), 1, -1, candidates.shape[2])
+        mixed = scaled_dot_product_attention(by_head, actions, actions, mask, scale=1.0)
+        return affine(mixed.reshape(queries.shape), torch.block_diag(*value))
 
     def over_chosen(
         self,
@@ -72,15 +77,12 @@ class TargetAttention(nn.Module):
         """Each candidate over its `chosen` [requests, candidates, k] of `actions` [n, dim]; −1 pads."""
         if gaze or isinstance(chosen, torch.Tensor):
             return self.over_scored(candidates, actions, torch.as_tensor(chosen), None, gaze)
-        chosen = chosen.reshape(candidates[..., 0].numel(), -1)
+        chosen = chosen.reshape(-1, chosen.shape[2])
         if chosen.size < _SELDOM_CHOSEN * len(actions):
-            by_head = chosen.repeat(self.heads, 0)
-            return self._unprojected(
-                candidates, lambda queries: attend(queries.flatten(0, 1), actions, actions, by_head, 1)
-            )
-        queries = (self.query(candidates) * self.scale).flatten(0, 1)
-        attended = attend(queries, self.key(actions), self.value(actions), chosen, self.heads)
-        return attended.view_as(candidates)
+            maps = self.scale * self.query.weight, self.key.weight, self.value.weight
+            return attend_unprojected(candidates, actions, *maps, chosen, self.heads)
+        queries = self.query(candidates) * self.scale
+        return attend(queries, self.key(actions), self.value(actions), chosen, self.heads)
 
     def over_scored(
         self,
@@ -110,17 +112,3 @@ class TargetAttention(nn.Module):
             in_runs(attend_to, chosen.shape[1], chosen.shape[2] * candidates[:, 0].numel(), chosen.device)
             * present[..., :1]
         )
-
-    def _unprojected(
-        self, candidates: torch.Tensor, mix: Callable[[torch.Tensor], torch.Tensor]
-    ) -> torch.Tensor:
-        """The key and value maps are applied to the candidates, so no action is projected at all.
-
-        `mix` attends to the actions as they are, for queries [requests, candidates × heads, dim].
-        """
-        query, key, value = (
-            x.weight.unflatten(0, (self.heads, -1)) for x in (self.query, self.key, self.value)
-        )
-        queries = affine(candidates, (key.mT @ query).flatten(0, 1) * self.scale)
-        mixed = mix(queries.view(len(candidates), -1, candidates.shape[2])).reshape(queries.shape)
-        return affine(mixed, torch.block_diag(*value))

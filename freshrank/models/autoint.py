@@ -1,9 +1,12 @@
 """AutoInt: stacked self-attention between an example's fields."""
 
+import numpy as np
 import torch
 from torch import nn
 
 from freshrank.models.affine import affine
+from freshrank.models.autoint_loops import served
+from freshrank.models.compiled import arrays, compiles
 from freshrank.models.interaction import Fields, Interaction, Mixed
 from freshrank.models.network import Linear
 from freshrank.models.sizes import Sizes
@@ -22,20 +25,45 @@ class Interacting(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return (self.attention(x, x) + self.residual(x)).relu_()
 
+    def joined(self) -> np.ndarray:
+        """[4 × dim, dim]: the maps to queries, keys, values and residuals."""
+        attention = self.attention
+        query, *others = arrays(
+            *(one.weight for one in (attention.query, attention.key, attention.value, self.residual))
+        )
+        return np.concatenate([query * np.float32(attention.scale), *others])
+
 
 class AutoInt(Interaction):
     def __init__(self, sizes: Sizes, encoded: int) -> None:
         super().__init__()
-        self.stack = Stack(sizes)
+        self.stack, self.attention_heads = Stack(sizes), sizes.attention_heads
         self.layers = nn.Sequential(*(Interacting(sizes) for _ in range(sizes.blocks)))
         width = self.stack.count * sizes.dim
         self.heads, self.for_actions = Linear(width, 2, 0.3), Linear(width, sizes.hidden // 2)
 
     def forward(self, fields: Fields) -> Mixed:
-        x = self.layers(self.stack(fields.ids(), fields.numbers())).flatten(2)
-        layers = self.for_actions, self.heads  # in one product, as a second would read all the input again
-        both = affine(x, torch.cat([one.weight for one in layers]), torch.cat([one.bias for one in layers]))
+        last: list[torch.Tensor] = [self.heads.weight, self.heads.bias]
+        if fields.with_actions:  # in one product, as a second would read all the input again
+            last = [torch.cat(pair) for pair in zip(self.for_actions.parameters(), last, strict=True)]
+        if len(fields.item) == 1 and compiles(fields.item) and not torch.is_grad_enabled():
+            both = torch.from_numpy(self._served(fields, *arrays(*last))[None])
+        else:
+            both = affine(self.layers(self.stack(fields.ids(), fields.numbers())).flatten(2), *last)
         return Mixed(both[..., :-2], both[..., -2:])
+
+    def _served(self, fields: Fields, *last: np.ndarray) -> np.ndarray:
+        item, attributes, numbers = (
+            x[0] for x in arrays(fields.item, fields.attributes, fields.sent.numbers)
+        )
+        user, context, shared = (
+            x.reshape(1, -1) for x in arrays(fields.user, fields.context, fields.sent.request_numbers)
+        )
+        embed = arrays(self.stack.vectors.weight)[0].reshape(self.stack.groups, -1, self.stack.each)
+        maps = np.stack([layer.joined() for layer in self.layers if isinstance(layer, Interacting)])
+        return served(
+            (item, attributes, numbers), (user, context, shared), embed, maps, self.attention_heads, last
+        )
 
     @torch.no_grad()
     def attention_maps(self, fields: Fields) -> torch.Tensor:

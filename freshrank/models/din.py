@@ -27,7 +27,7 @@ class ShortMean(Encoder):
         present = scene.present[..., None]
         if scene.gaze:
             scene.gaze.add(present.mT.float())
-        total = ((scene.recent_items + scene.recent_manners) * present).sum(1)
+        total = (scene.embed(scene.recent) * present).sum(1)
         return (total / present.sum(1).clamp(min=1))[:, None].expand_as(scene.candidates)
 
 
@@ -65,7 +65,7 @@ class LocalActivation(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         present = scene.present
-        actions = (scene.recent_items + scene.recent_manners) * present[..., None]
+        actions = scene.embed(scene.recent) * present[..., None]
         # The first layer is affine in the candidate, so each action becomes a matrix and a bias, once.
         of_action, of_candidate, of_product = self.first.weight.chunk(3, 1)
         matrices = (actions[:, :, None] * of_product + of_candidate).flatten(1, 2).mT

@@ -10,7 +10,7 @@ from numba import njit
 from torch import nn
 
 from freshrank.models.attention import TargetAttention
-from freshrank.models.embedding import ItemEmbedding
+from freshrank.models.embedding import Embedding, ItemEmbedding, summed
 from freshrank.models.gaze import Gaze
 from freshrank.models.inputs import Actions, Candidates, Requests
 from freshrank.models.kept import Kept, Unsearched
@@ -36,15 +36,22 @@ class Scene:
     requests: Requests  # these two stay on the host
     slate: Candidates
     candidates: torch.Tensor  # [requests, candidates, dim]
-    recent_items: torch.Tensor  # [requests, short, dim]
-    recent_manners: torch.Tensor  # [requests, short, dim]: the action's type and age
+    recent: Actions  # [requests, short]
     present: torch.Tensor  # [requests, short]
     unmasked: torch.Tensor  # [requests, short]: present, and outside TransAct's training mask
     items: ItemEmbedding
-    embed: Callable[[Actions], torch.Tensor]  # [...] → [..., dim]: item + type + age
+    manners: Callable[[Actions], list[tuple[Embedding, Array]]]  # the tables and rows of type and age
     prepared: Mapping["Encoder", Any]
     link: Link
     gaze: Gaze | None = None
+
+    def embed(self, actions: Actions) -> torch.Tensor:
+        """[...] → [..., dim]: item + type + age"""
+        return summed((self.items, actions.items), *self.manners(actions))
+
+    def recent_side_by_side(self) -> torch.Tensor:
+        """[requests, short, 2 dim]: item ‖ type + age"""
+        return torch.cat([self.items(self.recent.items), summed(*self.manners(self.recent))], -1)
 
 
 class Encoder(nn.Module):
@@ -63,8 +70,7 @@ class ShortAttention(Encoder):
         self.attention = TargetAttention(sizes.dim, sizes.attention_heads)
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        actions = scene.recent_items + scene.recent_manners
-        return self.attention.over_all(scene.candidates, actions, scene.present, scene.gaze)
+        return self.attention.over_all(scene.candidates, scene.embed(scene.recent), scene.present, scene.gaze)
 
 
 class SearchedAttention(Encoder):
@@ -86,7 +92,7 @@ class SearchedAttention(Encoder):
             return Unsearched(keys, long_history(requests, span)[1], queries, requests.at(slice(None), span))
         chosen = self.search.places(items, requests, candidates.items)
         request, place = _renumber(chosen, history.shape[1])
-        return Kept(chosen, place, requests.at(request, place + span.start))
+        return Kept(chosen, place, requests.picked(request, place + span.start))
 
     def forward(self, scene: Scene) -> torch.Tensor:
         kept = scene.prepared[self]

@@ -141,4 +141,4 @@ def _draw(
         out[c] = rows[line]
 
 
-# Compiled with other files' code, whose digest is 1376332ba7b5.
+# Compiled with other files' code, whose digest is dccb0131f76b.

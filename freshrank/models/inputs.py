@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba import njit
 
 from freshrank.models.transfer import Array
 
@@ -43,12 +44,14 @@ class Requests(_ByRequest):
 
     def latest(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The items, actions, time buckets and presence of exactly `count` places."""
-        present = np.arange(count) < self.lengths[:, None]
-        items, actions, ages = (_fit(a, count) * present for a in (self.items, self.actions, self.ages))
-        return items, actions, time_buckets(ages) * present, present
+        return _latest(self.items, self.actions, self.ages, self.lengths, count)
 
     def at(self, *index: Any) -> Actions:
         return Actions(self.items[index], self.actions[index], time_buckets(self.ages[index]))
+
+    def picked(self, requests: np.ndarray, places: np.ndarray) -> Actions:
+        """`at` of two arrays, several times as fast."""
+        return Actions(*_picked(self.items, self.actions, self.ages, requests, places))
 
     def engaged_items(self, span: slice) -> np.ndarray:
         """The items of these places, with row 0 for every action that is no engagement."""
@@ -71,12 +74,41 @@ class Candidates(_ByRequest):
 
 def time_buckets(ages: np.ndarray) -> np.ndarray:
     """A bucket from 1 for each doubling of an age in seconds."""
-    return np.minimum(np.log2(1 + ages) + 1, TIME_BUCKETS - 1).astype(np.int32)
+    return _bucket(np.asarray(ages, np.float32).ravel()).reshape(ages.shape)
 
 
-def _fit(array: np.ndarray, width: int) -> np.ndarray:
-    if array.shape[1] >= width:
-        return array[:, :width]
-    fitted = np.zeros((len(array), width), array.dtype)
-    fitted[:, : array.shape[1]] = array
-    return fitted
+@njit(cache=True, nogil=True)
+def _bucket(ages: np.ndarray) -> np.ndarray:
+    """From the exponent's bits."""
+    seconds = np.empty_like(ages)
+    buckets = seconds.view(np.int32)
+    for i in range(len(ages)):
+        seconds[i] = ages[i] + np.float32(1)
+    for i in range(len(ages)):
+        buckets[i] = min((buckets[i] >> 23) - 126, TIME_BUCKETS - 1)
+    return buckets
+
+
+@njit(cache=True, nogil=True)
+def _latest(
+    items: np.ndarray, actions: np.ndarray, ages: np.ndarray, lengths: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    shape = len(lengths), count
+    found, present = np.zeros((2, *shape), np.int32), np.zeros(shape, np.bool_)
+    seconds = np.full(shape, -0.5, np.float32)  # which is in bucket 0
+    for r, length in enumerate(lengths):
+        for i in range(min(length, count, items.shape[1])):
+            found[0, r, i], found[1, r, i] = items[r, i], actions[r, i]
+            seconds[r, i], present[r, i] = ages[r, i], True
+    return found[0], found[1], _bucket(seconds.ravel()).reshape(shape), present
+
+
+@njit(cache=True, nogil=True)
+def _picked(
+    items: np.ndarray, actions: np.ndarray, ages: np.ndarray, requests: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    found, seconds = np.empty((2, len(places)), np.int32), np.empty(len(places), np.float32)
+    for i, place in enumerate(places):
+        at = requests[i], place
+        found[0, i], found[1, i], seconds[i] = items[at], actions[at], ages[at]
+    return found[0], found[1], _bucket(seconds)

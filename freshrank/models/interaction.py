@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
 from freshrank.models.embedding import Embedding
@@ -22,6 +22,7 @@ from freshrank.models.transfer import Array
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS
 ID_FIELDS = ("item", "attributes", "user", "context")
 _CROSS_RANK = 16
+_FEW_CANDIDATES = 8  # for so few, multiplying the shared part once saves nothing
 _WIDE_PART = 512  # numbers, beyond which a product of its own costs less than a copy beside the rest
 Activation = Callable[[int], nn.Module]  # made from a layer's width
 
@@ -53,6 +54,7 @@ class Fields:
     times: np.ndarray  # [requests]: no label may be read that was not known before this
     tables: tuple[Embedding, Embedding, Embedding]  # of items, users and tokens
     link: Link
+    with_actions: bool = True  # if not, `Mixed.hidden` may have no width
 
     def columns(self, run: slice) -> "Fields":
         """The same for a run of the candidates."""
@@ -140,14 +142,16 @@ class Tower(nn.Module):
         width = self.first.out_features
         if self.shortcut:  # in the same product, as a second would read all the input again
             weight, bias = torch.cat([weight, 0.3 * self.shortcut.weight]), pad(bias, (0, 2))
-        if shared is not None:
-            bias = linear(shared, weight[:, -shared.shape[-1] :], bias)
-        first = affine(x, weight[:, : x.shape[-1]]) + bias
+        if shared is None:
+            first = affine(x, weight, bias)
+        else:
+            first = affine(x, weight[:, : x.shape[-1]]) + affine(shared, weight[:, -shared.shape[-1] :], bias)
         if wide is not None:
             first = first + affine(wide, weight[:, x.shape[-1] :][:, : wide.shape[-1]])
-        hidden = self.rest(first[..., :width])
+        first, around = first.split_with_sizes([width, 2 if self.shortcut else 0], -1)
+        hidden = self.rest(first)
         logits = self.heads(hidden)
-        return Mixed(hidden, logits + first[..., width:] if self.shortcut else logits)
+        return Mixed(hidden, logits + around if self.shortcut else logits)
 
 
 class Mlp(Interaction):
@@ -156,6 +160,8 @@ class Mlp(Interaction):
         self.tower = Tower(sizes, flat_width(sizes, encoded), layers, activation)
 
     def forward(self, fields: Fields) -> Mixed:
+        if fields.item.shape[1] <= _FEW_CANDIDATES:
+            return self.tower(fields.flat())
         parts = fields.own()
         wide = parts.pop() if parts[-1].shape[-1] > _WIDE_PART else None
         return self.tower(torch.cat(parts, -1), fields.shared(), wide)

@@ -1,30 +1,32 @@
 """MIND: a history's actions are routed to a few interests, and each interest is a query for items."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from freshrank.models.affine import affine, product
-from freshrank.models.cosines import nearest_cosines, unit
-from freshrank.models.embedding import Embedding, ItemEmbedding
+from freshrank.models.affine import affine
+from freshrank.models.compiled import arrays, compiles
+from freshrank.models.cosines import cosines_with, squash, unit
+from freshrank.models.embedding import Embedding, ItemEmbedding, summed
+from freshrank.models.hard_losses import hard_losses
 from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.network import Linear, Network
+from freshrank.models.routed import HEAVIEST, ROUNDS, routed_sums
 from freshrank.models.sizes import Sizes
 from freshrank.models.transfer import Array
 
 LIKENESSES = 5
-_ROUNDS = 3
 # Scores are cosines, because a fingerprint keeps only a vector's direction. This makes them logits.
 SHARPNESS = 10.0
 Capsules = tuple[torch.Tensor, torch.Tensor]  # [requests, interests, dim]; spare [requests, interests, 1]
-Vectors = Callable[[Array], torch.Tensor]
 
 
 class Routing(nn.Module):
     """Behaviour-to-interest dynamic routing, with one shared bilinear map."""
+
+    identity: torch.Tensor
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -35,31 +37,38 @@ class Routing(nn.Module):
         self.ages.grow(TIME_BUCKETS)
         self.places = nn.Parameter(-torch.arange(1.0, self.length + 1).log())
         self.bilinear = Linear(sizes.matcher_dim, sizes.matcher_dim, 0.0, bias=False)  # added to the identity
+        self.register_buffer("identity", torch.eye(sizes.matcher_dim))
         # Drawn once and stored with the weights, so that an answer repeats.
         starting = 0.5 * np.random.default_rng(0).standard_normal((self.most, self.length), np.float32)
         self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
 
     def prepare(self, requests: Requests) -> tuple[np.ndarray, ...]:
-        wanted = np.clip(np.log2(np.maximum(requests.lengths, 1)).astype(int), 1, self.most)
-        return *requests.latest(self.length), np.arange(self.most) >= wanted[:, None]
+        """Also which interests are spare: a history needs at most max(1, ⌊log₂ length⌋)."""
+        spare = requests.lengths[:, None] < 2 << np.arange(self.most)
+        spare[:, 0] = False
+        return *requests.latest(self.length), spare
 
-    def forward(self, prepared: tuple[Array, ...], vectors: Vectors) -> Capsules:
+    def forward(self, prepared: tuple[Array, ...], table: Embedding) -> Capsules:
         items, actions, buckets, present, unwanted = prepared
-        behaviours = vectors(items)  # [requests, actions, dim]
         # The map is applied to the capsules, which are far fewer than the actions.
-        bilinear = torch.eye(behaviours.shape[2], device=behaviours.device) + 0.3 * self.bilinear.weight
-        counts = (self.places + (self.actions(actions) + self.ages(buckets))[..., 0]).clamp(max=8).exp()
-        counts = (counts * torch.as_tensor(present))[:, None]  # [requests, 1, actions]
-
+        bilinear = torch.add(self.identity, self.bilinear.weight, alpha=0.3)
+        manners = summed((self.actions, actions), (self.ages, buckets))
         spare = torch.as_tensor(unwanted)[..., None]
+        if compiles(bilinear):
+            fixed = present, unwanted, self.starting_logits, bilinear.detach()
+            return squash(affine(routed_sums(table(items), manners, self.places, *fixed), bilinear)), spare
+        behaviours = unit(table(items))  # [requests, actions, dim]
+        counts = ((self.places + manners[..., 0]).clamp(max=HEAVIEST).exp() * torch.as_tensor(present))[
+            :, None
+        ]
 
         def capsules(logits: torch.Tensor) -> torch.Tensor:
-            return _squash(affine(product(logits.softmax(1) * counts, behaviours), bilinear))
+            return squash(affine((logits.softmax(1) * counts) @ behaviours, bilinear))
 
         with torch.no_grad():
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
-            for _ in range(_ROUNDS - 1):
-                logits = logits + affine(capsules(logits), bilinear.T) @ behaviours.mT
+            for _ in range(ROUNDS - 1):
+                logits = logits + capsules(logits) @ bilinear @ behaviours.mT
         return capsules(logits), spare
 
 
@@ -75,9 +84,9 @@ class Averaging(nn.Module):
     def prepare(self, requests: Requests) -> np.ndarray:
         return requests.engaged_items(self.span)
 
-    def forward(self, items: Array, vectors: Vectors) -> Capsules:
+    def forward(self, items: Array, table: Embedding) -> Capsules:
         counts = torch.as_tensor(items).count_nonzero(1).clamp(min=1)[:, None, None]
-        return vectors(items).sum(1, keepdim=True) / counts, torch.zeros_like(counts, dtype=torch.bool)
+        return unit(table(items)).sum(1, keepdim=True) / counts, torch.zeros_like(counts, dtype=torch.bool)
 
 
 class Mind(Network):
@@ -99,24 +108,24 @@ class Mind(Network):
         return self.link.fetch(self._interests(*sent))[0]
 
     def _interests(self, prepared: Any, tokens: Array) -> torch.Tensor:
-        capsules, spare = self.history(prepared, self.vectors)
+        capsules, spare = self.history(prepared, self.items)
         profile = self.tokens.bag(tokens)[:, None].expand_as(capsules)
         interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
-        return unit(torch.where(spare, interests[:, :1], interests))
+        if not spare.is_cpu or spare.numpy().any():
+            interests = torch.where(spare, interests[:, :1], interests)
+        return unit(interests)
 
     def vectors(self, items: Array) -> torch.Tensor:
         return unit(self.items(items))
 
     def affinity(self, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         """[requests, candidates]: each candidate's cosine with its nearest interest."""
-        interests, items = self.link.send(interests, items)
-        return self.link.fetch((interests @ self.vectors(items).transpose(1, 2)).amax(1))[0]
+        return self.link.fetch(self._cosines(*self.link.send(interests, items)).amax(1))[0]
 
     def likeness(self, requests: Requests, interests: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         """[requests, candidates, LIKENESSES]: cosines with the interests and with the latest actions."""
         interests, items, latest = self.link.send(interests, items, requests.latest(self.length)[0])
-        history = self.vectors(latest)
-        cosines = torch.cat([interests, history], 1) @ self.vectors(items).transpose(1, 2)
+        cosines = self._cosines(torch.cat([interests, self.vectors(latest)], 1), items)
         to_interests, to_history = cosines[:, : self.most], cosines[:, self.most :]
         found = (
             to_interests.amax(1),
@@ -126,6 +135,13 @@ class Mind(Network):
             to_history.amax(1),
         )
         return self.link.fetch(torch.stack(found, -1))[0]
+
+    def _cosines(self, queries: torch.Tensor, items: Array) -> torch.Tensor:
+        """[requests, queries, candidates], for use without gradients."""
+        if isinstance(items, np.ndarray):
+            rows = items.astype(np.int32, copy=False)
+            return torch.from_numpy(cosines_with(*arrays(queries, self.items["vector"], rows)))
+        return queries @ self.vectors(items).mT
 
     def loss(
         self, requests: Requests, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray
@@ -137,14 +153,14 @@ class Mind(Network):
         *sent, targets, negatives, offsets = self.link.send(
             self.history.prepare(requests), requests.tokens, targets, negatives, offsets
         )
-        interests = self._interests(*sent)
-        of_targets = self._attended(interests, interests @ self.vectors(targets[:, None]).mT)
-        if self.power is None:
-            of_negatives = nearest_cosines(interests, self.vectors(negatives))
+        interests, own, others = self._interests(*sent), self.vectors(targets), self.vectors(negatives)
+        if self.power is None and compiles(interests):
+            losses = hard_losses(interests, own, others, offsets, SHARPNESS)
         else:
-            of_negatives = self._attended(interests, interests @ self.vectors(negatives).T)
-        cosines = torch.cat([of_targets, of_negatives], 1)
-        losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]
+            cosines = self._attended(
+                interests, torch.cat([interests @ own[..., None], interests @ others.T], 2)
+            )
+            losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]
         return self.link.fetch(interests.detach(), losses)
 
     def _attended(self, interests: torch.Tensor, cosines: torch.Tensor) -> torch.Tensor:
@@ -157,8 +173,3 @@ class Mind(Network):
         spare = (interests == interests[:, :1]).all(-1, keepdim=True)
         spare[:, 0] = False
         return ((self.power * SHARPNESS * cosines + spare * -1e9).softmax(1) * cosines).sum(1)
-
-
-def _squash(vectors: torch.Tensor) -> torch.Tensor:
-    square = vectors.square().sum(-1, keepdim=True)
-    return vectors * ((square + 1e-9).sqrt() / (1 + square))

@@ -71,7 +71,8 @@ class Network(nn.Module):
             _adam(self.dense["weights"], self._gradient, self.dense["train_moments"], steps, rate)
             self.dense.touch()
             for embedding, rows, sums in sparse:
-                embedding.descend(rows, sums)
+                if len(rows):
+                    embedding.descend(rows, sums)
         for observer in self._observers:
             observer.after_step(finite)
         self._gradient[:] = 0

@@ -23,7 +23,8 @@ from numba import njit
 from freshrank.models import tally as columns
 from freshrank.models.tally import COLUMNS, SESSION_SECONDS, Counts, Scratch, overall_rate
 from freshrank.retrieval import lanes
-from freshrank.retrieval.lanes import LANES, log, prefetch
+from freshrank.retrieval.lanes import LANES, prefetch
+from freshrank.retrieval.powers import log
 from freshrank.state import covisits
 from freshrank.state.counters import HALF_LIVES, HITS, LIFT, SHOWN, SPANS, WON
 from freshrank.state.covisits import ANY, CELLS
@@ -241,4 +242,4 @@ def of_neighbours(counts: Counts, scratch: Scratch, triggers: np.ndarray, number
             numbers[c, 53] = log(1 + 100 * near / np.sqrt(square))
 
 
-# Compiled with other files' code, whose digest is 24e3a2386f3d.
+# Compiled with other files' code, whose digest is 685db28cc885.

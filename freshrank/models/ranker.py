@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from freshrank.models.batching import joined, of_like_size
-from freshrank.models.embedding import Embedding, ItemEmbedding, summed
+from freshrank.models.embedding import Embedding, ItemEmbedding
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze, normalised
 from freshrank.models.inputs import TIME_BUCKETS, Actions, Candidates, Requests, time_buckets
@@ -76,6 +76,7 @@ class Ranker(Network):
         candidates: Candidates,
         blind: np.ndarray | None = None,
         times: np.ndarray | None = None,
+        with_actions: bool = True,
     ) -> Fields:
         """Embed the inputs and encode the history."""
         scene, sent = self._scene(requests, candidates, blind)
@@ -85,7 +86,18 @@ class Ranker(Network):
         times = np.full(len(requests.users), np.inf) if times is None else times
         tables = self.items, self.users, self.tokens
         return Fields(
-            requests, candidates, sent, own, attributes, user, context, encoded, times, tables, self.link
+            requests,
+            candidates,
+            sent,
+            own,
+            attributes,
+            user,
+            context,
+            encoded,
+            times,
+            tables,
+            self.link,
+            with_actions,
         )
 
     def forward(
@@ -100,18 +112,12 @@ class Ranker(Network):
 
         The first is how many recent seconds TransAct may not see. RAT sees labels known before the second.
         """
-        fields = self.fields(requests, candidates, blind, times)
-        mixed = in_runs(
-            lambda run: torch.cat(self.interaction(fields.columns(run)), -1),
-            candidates.items.shape[1],
-            _NUMBERS_EACH * len(requests.users),
-            self.link.device,
-        )
-        hidden, logits = mixed.split([mixed.shape[-1] - 2, 2], -1)
+        fields = self.fields(requests, candidates, blind, times, with_actions)
+        hidden, logits = self._interact(fields)
         engaged, pick = logits.unbind(-1)
         sent = fields.sent
         biases = self.item_biases(sent.items) + self.token_biases.bag(sent.tokens)
-        engaged = engaged + (biases + self.token_biases.bag(sent.request_tokens)[:, None])[..., 0]
+        engaged = engaged + biases.squeeze(2) + self.token_biases.bag(sent.request_tokens)
         if not with_actions:
             return Logits(*self.link.fetch(engaged, pick, hidden[..., :0]))
         # Rare actions lean on the engagement logit, and start rare.
@@ -154,11 +160,23 @@ class Ranker(Network):
             total += normalised(gaze.totals)
         return normalised(total[..., :actions])
 
+    def _interact(self, fields: Fields) -> Sequence[torch.Tensor]:
+        if torch.is_grad_enabled():
+            return self.interaction(fields)
+        requests, candidates, _ = fields.item.shape
+        mixed = in_runs(
+            lambda run: torch.cat(self.interaction(fields.columns(run)), -1),
+            candidates,
+            _NUMBERS_EACH * requests,
+            self.link.device,
+        )
+        return mixed.split_with_sizes([mixed.shape[-1] - 2, 2], -1)
+
     def _scene(
         self, requests: Requests, candidates: Candidates, blind: np.ndarray | None
     ) -> tuple[Scene, Sent]:
         """Do the host's share of the work, and send all that the device will read."""
-        items, actions, buckets, present = requests.latest(self.short)
+        items, actions, buckets, present = requests.latest(self.short if self.encoders else 0)
         unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
         encoders = [encoder for encoder in self.encoders if isinstance(encoder, Encoder)]
         of_candidates = candidates.items, candidates.tokens, candidates.numbers, candidates.request_numbers
@@ -168,15 +186,12 @@ class Ranker(Network):
             (present, unmasked),
             [encoder.prepare(self.items, requests, candidates) for encoder in encoders],
         )
-        own, recent = self.items(sent.items), (self.items(latest.items), summed(*self._manners(latest)))
+        own = self.items(sent.items)
         masks = torch.as_tensor(masks[0]), torch.as_tensor(masks[1])
         by_encoder = dict(zip(encoders, prepared, strict=True))
         return Scene(
-            requests, candidates, own, *recent, *masks, self.items, self._embed, by_encoder, self.link
+            requests, candidates, own, latest, *masks, self.items, self._manners, by_encoder, self.link
         ), sent
-
-    def _embed(self, actions: Actions) -> torch.Tensor:
-        return summed((self.items, actions.items), *self._manners(actions))
 
     def _manners(self, actions: Actions) -> list[tuple[Embedding, Array]]:
         return [(self.actions, actions.types), (self.ages, actions.buckets)][: 1 + self.timed]

@@ -19,4 +19,9 @@ def in_runs(
     run = max(1, (_RUN_NUMBERS if device == _CPU else _DEVICE_RUN_NUMBERS) // numbers_each)
     if torch.is_grad_enabled() or candidates <= run:
         return compute(slice(None))
-    return torch.cat([compute(slice(start, start + run)) for start in range(0, candidates, run)], 1)
+    first = compute(slice(run))
+    joined = first.new_empty(len(first), candidates, *first.shape[2:])
+    joined[:, :run] = first
+    for start in range(run, candidates, run):  # each is copied while it is in the cache
+        joined[:, start : start + run] = compute(slice(start, start + run))
+    return joined

@@ -41,7 +41,7 @@ def long_span(sizes: Sizes) -> slice:
 def long_history(requests: Requests, span: slice) -> tuple[np.ndarray, np.ndarray]:
     """The item rows [requests, actions] within the span, and how many of them each request has."""
     history = np.ascontiguousarray(requests.items[:, span])
-    return history, np.clip(requests.lengths - span.start, 0, history.shape[1])
+    return history, np.minimum(np.maximum(requests.lengths - span.start, 0), history.shape[1])
 
 
 class Search(nn.Module):

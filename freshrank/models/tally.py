@@ -181,4 +181,4 @@ def clear(scratch: Scratch, used: int) -> None:
     scratch.tally[:used] = 0
 
 
-# Compiled with other files' code, whose digest is 23390f0444d0.
+# Compiled with other files' code, whose digest is 4c4c63f7b94c.

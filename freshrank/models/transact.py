@@ -4,13 +4,17 @@ import torch
 from torch import nn
 from torch.nn.functional import pad
 
-from freshrank.models.affine import affine, product
+from freshrank.models.affine import affine
+from freshrank.models.compiled import compiles
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
+from freshrank.models.transact_loops import attended, columns_and_max
 from freshrank.models.transformer import AppendedTransformer, PostNorm
+
+_SCALE = 0.25  # brings the output's unit variance near the embeddings'
 
 
 class Block(nn.Module):
@@ -31,7 +35,7 @@ class Block(nn.Module):
         weights = logits.softmax(-1)
         if gaze:
             gaze.add(_received(weights, barred))
-        return self.finish(tokens, weights @ self.value_out(tokens))
+        return self.finish(tokens + weights @ self.value_out(tokens))
 
     def factored(
         self, actions: torch.Tensor, candidates: torch.Tensor, barred: torch.Tensor, gaze: Gaze | None = None
@@ -43,16 +47,17 @@ class Block(nn.Module):
         """
         part, width = actions.shape[2], len(self.value_out.weight)
         asks, values = self.scale * self.query_key.weight[:part], self.value_out.weight
-        among_actions = product(affine(actions, asks[:, :part]), actions.mT)  # [requests, actions, actions]
-        from_candidates = affine(candidates, asks[:, part:]) @ actions.mT + barred[:, None]
+        asked = affine(candidates, asks[:, part:])
+        own = pad(candidates, (part, 0)) + affine(candidates, values[:, part:])
+        if compiles(actions) and not gaze:
+            return self.finish(attended(actions, asked, own, asks[:, :part], values[:, :part], barred))
+        among_actions = affine(actions, asks[:, :part]) @ actions.mT  # [requests, actions, actions]
+        from_candidates = asked @ actions.mT + barred[:, None]
         weights = (among_actions[:, None] + from_candidates[:, :, None]).softmax(-1)
         if gaze:
             gaze.add(_received(weights, barred))
-        mixed = product(weights.flatten(1, 2), affine(actions, values[:, :part]))
-        own = pad(candidates, (part, 0)) + affine(candidates, values[:, part:])
-        return self.finish(
-            pad(actions, (0, width - part))[:, None] + own[:, :, None], mixed.unflatten(1, weights.shape[1:3])
-        )
+        mixed = (weights.flatten(1, 2) @ affine(actions, values[:, :part])).unflatten(1, weights.shape[1:3])
+        return self.finish(pad(actions, (0, width - part))[:, None] + own[:, :, None] + mixed)
 
 
 def _received(weights: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
@@ -96,7 +101,7 @@ class TransAct(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         dim, present = scene.candidates.shape[-1], scene.unmasked
-        actions = torch.cat([scene.recent_items, scene.recent_manners], -1)
+        actions = scene.recent_side_by_side()
         candidates = pad(scene.candidates, (0, dim)) if self.appends else scene.candidates
 
         def encode(run: slice) -> torch.Tensor:
@@ -106,11 +111,12 @@ class TransAct(Encoder):
         return in_runs(encode, candidates.shape[1], actions.numel() * 3 // 2, actions.device)
 
     def _compress(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+        if self.pooling == "max" and tokens.is_cpu:
+            return columns_and_max(tokens, present, self.columns, _SCALE)
         present = present[:, None, :, None]
         parts = [(tokens[:, :, : self.columns] * present[:, :, : self.columns]).flatten(2)]
         if self.pooling == "max":
-            whole = present.is_cpu and bool(present.all())
-            parts.append((tokens if whole else tokens + ~present * -1e9).amax(2) * present.any(2))
+            parts.append((tokens + ~present * -1e9).amax(2) * present.any(2))
         elif self.pooling == "mean":
             parts.append((tokens * present).sum(2) / present.sum(2).clamp(min=1))
-        return torch.cat(parts, -1) * 0.25  # brings unit variance near the embeddings'
+        return torch.cat(parts, -1) * _SCALE

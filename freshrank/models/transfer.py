@@ -33,8 +33,3 @@ def download(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 def on_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.detach().cpu().numpy()
-
-
-def as_rows(tensor: torch.Tensor) -> np.ndarray:
-    """A tensor that is on the CPU, as compiled code takes it: [rows, last], contiguous."""
-    return np.ascontiguousarray(tensor.detach().numpy()).reshape(-1, tensor.shape[-1])

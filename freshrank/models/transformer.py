@@ -7,9 +7,10 @@ from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
 from freshrank.models.attend import attend
+from freshrank.models.compiled import compiles
 from freshrank.models.gaze import Gaze
 from freshrank.models.network import Linear
-from freshrank.models.norms import normed_sum
+from freshrank.models.post_norm import post_norm
 
 _FEED_FORWARD = 32
 
@@ -32,9 +33,8 @@ class SelfAttention(nn.Module):
         if barred is None and tokens.is_cpu:
             each, length = asking.shape[-2], tokens.shape[-2]
             lists = np.arange(tokens[..., 0].numel(), dtype=np.int32).reshape(-1, length).repeat(each, 0)
-            parts = affine(asking, self.scale * self.query.weight), self.key(tokens), self.value(tokens)
-            queries, keys, values = (part.flatten(0, -2) for part in parts)
-            return attend(queries, keys, values, lists, self.heads).view_as(asking)
+            queries = affine(asking, self.scale * self.query.weight)
+            return attend(queries, self.key(tokens), self.value(tokens), lists, self.heads)
         mixed = self.maps(asking, tokens, barred) @ self._split(self.value(tokens))
         return mixed.transpose(-2, -3).flatten(-2)
 
@@ -73,16 +73,21 @@ class FeedForward(nn.Module):
 
 
 class PostNorm(nn.Module):
-    """What follows attention: its residual and a norm, then feed-forward with a residual and a norm."""
+    """What follows attention and its residual: a norm, then feed-forward with a residual and a norm."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.feed_forward = FeedForward(width)
         self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
 
-    def forward(self, tokens: torch.Tensor, attended: torch.Tensor) -> torch.Tensor:
-        tokens = normed_sum(self.first, tokens, attended)
-        return normed_sum(self.second, tokens, self.feed_forward(tokens))
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        if compiles(tokens):
+            layers = self.first, self.feed_forward.widen, self.feed_forward.narrow, self.second
+            return post_norm(
+                tokens, *(part for one in layers for part in (one.weight, one.bias)), self.first.eps
+            )
+        tokens = self.first(tokens)
+        return self.second(tokens + self.feed_forward(tokens))
 
 
 class AppendedTransformer(nn.Module):
@@ -110,5 +115,5 @@ class AppendedTransformer(nn.Module):
                 attended = attention.appended(actions, candidates, barred[:, 1:])
             else:
                 attended = attention(tokens, tokens, barred[:, None])
-            tokens = self.finishes[layer](tokens, self.outs[layer](attended))
+            tokens = self.finishes[layer](self.outs[layer](attended).add_(tokens))
         return tokens, listed

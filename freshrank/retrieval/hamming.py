@@ -3,10 +3,12 @@
 import numpy as np
 from numba import njit
 
-from freshrank.retrieval.lanes import AHEAD, MASK_LANES, add_distances, mask_below, popcount, prefetch
+from freshrank.retrieval.bits import MASK_LANES, add_distances, mask_below, popcount
+from freshrank.retrieval.lanes import prefetch
 
 _FAR = 2**15 - 1
 _AT_ONCE = 6
+_AHEAD = 128  # fingerprints, which are so short that many must be on their way at once
 
 
 @njit(cache=True, nogil=True)
@@ -18,7 +20,7 @@ def hamming_top_k(
     `history` [requests, actions] and `candidates` [requests, candidates] are rows of `fingerprints`.
     Only a request's first `lengths` actions count, and a tie goes to the earlier place.
     """
-    words = fingerprints.shape[1]
+    words, flat = fingerprints.shape[1], history.ravel()
     found = np.full((*candidates.shape, k), -1, np.int32)
     room = history.shape[1] + MASK_LANES
     keys, distances = np.zeros((words, room), np.uint64), np.zeros(room, np.int16)
@@ -29,10 +31,12 @@ def hamming_top_k(
             for place in range(length):
                 found[r, :, place] = place
             continue
-        for word in range(words):
+        for place in range(length):
+            prefetch(fingerprints, flat[np.uint64(min(r * history.shape[1] + place + _AHEAD, len(flat) - 1))])
+            keys[0, place] = fingerprints[np.uint32(history[r, place]), 0]
+        for word in range(1, words):
             for place in range(length):
-                prefetch(fingerprints, history[r, min(place + 2 * AHEAD, length - 1)])
-                keys[word, place] = fingerprints[history[r, place], word]
+                keys[word, place] = fingerprints[np.uint32(history[r, place]), word]
         limit = 24 * words
         for c in range(candidates.shape[1]):
             prefetch(fingerprints, candidates[r, min(c + 2, candidates.shape[1] - 1)])
@@ -92,4 +96,4 @@ def _count_below(distances: np.ndarray, length: int, limit: int) -> int:
     return count
 
 
-# Compiled with other files' code, whose digest is 58d18ec182e2.
+# Compiled with other files' code, whose digest is b3f77d9fd1e6.

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from freshrank.retrieval.lanes import popcount
+from freshrank.retrieval.bits import popcount
 
 
 @njit(cache=True, nogil=True)
@@ -35,4 +35,4 @@ def nearest_among(fingerprints: np.ndarray, rows: np.ndarray, queries: np.ndarra
     return found
 
 
-# Compiled with other files' code, whose digest is 58d18ec182e2.
+# Compiled with other files' code, whose digest is b3f77d9fd1e6.

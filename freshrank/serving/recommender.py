@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 import torch
 
+from freshrank.learner.blending import descending
 from freshrank.learner.encoding import Encoder
 from freshrank.learner.model import Model
 from freshrank.learner.snapshots import Delta
@@ -91,9 +92,9 @@ class Recommender:
         rows = asked.rows(items)
         candidates, _ = self._encoder.candidates(asked.encoded, rows[None])
         logits = yield asked.scoring(candidates, with_actions=False)
-        scores = logits.engaged[0].double().sigmoid().numpy()
-        order = np.argsort(-scores, kind="stable")
-        return list(map(items.__getitem__, order.tolist())), rows[order], scores[order]
+        order = descending(logits.engaged.numpy()[0])
+        scores = logits.engaged.double().sigmoid().numpy()[0]
+        return [items[place] for place in order.tolist()], rows[order], scores[order]
 
 
 def _score(waiting: dict[int, Scoring]) -> dict[int, Logits | Exception]:

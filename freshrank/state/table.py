@@ -1,10 +1,12 @@
 """Arrays that share a row index, grow together and know which rows changed."""
 
+import math
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+_CACHE_LINE = 64
 
 
 def distinct(*parts: np.ndarray) -> np.ndarray:
@@ -13,6 +15,13 @@ def distinct(*parts: np.ndarray) -> np.ndarray:
     first = np.ones(len(values), np.bool_)
     first[1:] = values[1:] != values[:-1]
     return values[first]
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """They start at a cache line, so that a row lies in as few as it can."""
+    size = math.prod(shape) * dtype.itemsize
+    spare = np.zeros(size + _CACHE_LINE, np.uint8)
+    return spare[-spare.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 @runtime_checkable
@@ -50,15 +59,20 @@ class Table:
         return self._columns[name]
 
     def grow(self, size: int) -> None:
+        self.reserve(size)
+        self.size = max(size, self.size)
+
+    def reserve(self, size: int) -> None:
+        """The slow part of growing. It changes no row, so other threads may go on reading meanwhile."""
         if size <= self.size:
             return
         for name, column in self._columns.items():
             if size > len(column):
-                self._columns[name] = np.zeros((size + size // 2, *column.shape[1:]), column.dtype)
+                grown = _aligned_zeros((size + size // 2, *column.shape[1:]), column.dtype)
                 # A server's `train_` columns are never written, and so take no memory.
                 if column[: self.size].any():
-                    self._columns[name][: self.size] = column[: self.size]
-        self.size = size
+                    grown[: self.size] = column[: self.size]
+                self._columns[name] = grown
 
     def touch(self, rows: np.ndarray) -> None:
         if len(rows):

@@ -4,9 +4,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshrank.models import embedding as embedding_module
 from freshrank.models.attend import attend
 from freshrank.models.attention import TargetAttention
+from freshrank.models.bags import KEEP
 from freshrank.models.embedding import Embedding
 from freshrank.models.gaze import Gaze
 from freshrank.models.ranker import Ranker
@@ -95,7 +95,7 @@ def test_the_sparse_optimizer_equals_a_dense_one(seed):
         used = np.setdiff1d(np.r_[bags.ravel(), singles], 0)
         table, squares = plain.adagrad(
             table.detach(), squares, table.grad, torch.from_numpy(np.isin(np.arange(30), used)),
-            rate=0.2, calm=0.5, keep=embedding_module._KEEP,
+            rate=0.2, calm=0.5, keep=KEEP,
         )  # fmt: skip
         assert embedding.dump()["vector"] == pytest.approx(table.numpy(), abs=1e-4)
         assert np.array_equal(embedding.changes()["rows"], used)

@@ -6,19 +6,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
-from torch import nn
 from torch.nn.functional import linear, normalize
 
-from freshrank.models import affine as affine_module
 from freshrank.models.affine import affine, product
-from freshrank.models.cosines import nearest_cosines, unit
-from freshrank.models.mind import Mind, _squash
-from freshrank.models.norms import normed_sum
+from freshrank.models.cosines import cosines_with, squash, unit
+from freshrank.models.hard_losses import hard_losses
+from freshrank.models.mind import Mind
 from freshrank.models.ranker import Ranker
 from freshrank.models.recipes import RANKERS
-from freshrank.models.transformer import SelfAttention
+from freshrank.models.transact import Block
+from freshrank.models.transact_loops import columns_and_max
+from freshrank.models.transformer import PostNorm, SelfAttention
 from freshrank.retrieval import lanes
 from freshrank.retrieval.lanes import LANES
+from freshrank.retrieval.powers import exp, log
 from tests.models.support import candidates, requests, stirred
 from tests.models.test_fast_paths import assert_same_values_and_gradients, normal, randomised, seeds
 
@@ -26,11 +27,13 @@ from tests.models.test_fast_paths import assert_same_values_and_gradients, norma
 sizes = st.sampled_from([1, 2, 7, 8, 9, 16, 17, 33, 257, 530])
 
 
-@pytest.fixture(autouse=True, scope="module")
-def always_compiled():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(affine_module, "_LEAST_TRAINED", 1)
-        yield
+def by_tensors(compute):
+    """On two threads, the models leave their sums to torch."""
+    torch.set_num_threads(2)
+    try:
+        return compute()
+    finally:
+        torch.set_num_threads(1)
 
 
 @given(seeds, sizes, sizes, sizes, st.booleans(), st.booleans())
@@ -50,23 +53,95 @@ def test_a_dense_layer(seed, inputs, outputs):
         torch.testing.assert_close(affine(*parts), linear(*parts), rtol=1e-3, atol=2e-4)
 
 
-@given(seeds, st.sampled_from([3, 16, 48, 99]))
-def test_a_residual_and_its_norm(seed, width):
+@given(seeds, st.sampled_from([3, 16, 48, 99]), st.sampled_from([1, 24, 25, 70]))
+def test_norms_and_feed_forward(seed, width, tokens):
     random = np.random.default_rng(seed)
-    norm, x, residual = randomised(nn.LayerNorm(width), random), *normal(random, 2, 4, 5, width)
-    fast, slow = normed_sum(norm, x, residual), norm(x + residual)
-    assert_same_values_and_gradients(fast, slow, [x, residual, *norm.parameters()], random)
-
-
-@given(seeds, st.sampled_from([2, 32, 64, 70]), st.integers(1, 11))
-def test_unit_vectors_and_their_nearest_interests(seed, dim, count):
-    random = np.random.default_rng(seed)
-    interests, items = normal(random, count, 3, dim), normal(random, 20, dim)
-    items.data[0], items.data[1] = 0, 1e-5 * items.data[1]
-    slow = (interests @ normalize(items, dim=-1, eps=1e-3).T).max(1).values
+    finish, x = randomised(PostNorm(width), random), normal(random, 2, tokens, width)
     assert_same_values_and_gradients(
-        nearest_cosines(interests, unit(items)), slow, [interests, items], random
+        finish(x), by_tensors(lambda: finish(x)), [x, *finish.parameters()], random
     )
+
+
+@given(seeds, st.sampled_from([1, 5, 16, 35]), st.sampled_from([2, 8, 11]), st.integers(1, 3))
+def test_transacts_first_layer(seed, length, dim, count):
+    random = np.random.default_rng(seed)
+    block, parts = (
+        randomised(Block(3 * dim), random),
+        [normal(random, 3, length, 2 * dim), normal(random, 3, count, dim)],
+    )
+    barred = (torch.arange(length) >= torch.tensor([[1], [length // 2 + 1], [length]])) * -1e9
+    fast, slow = block.factored(*parts, barred), by_tensors(lambda: block.factored(*parts, barred))
+    assert_same_values_and_gradients(fast, slow, [*parts, *block.parameters()], random)
+
+
+@given(seeds, st.integers(0, 3), st.sampled_from([3, 16, 35]))
+def test_transacts_output(seed, columns, width):
+    random = np.random.default_rng(seed)
+    tokens, present = (
+        normal(random, 3, 2, 5, width),
+        torch.from_numpy(random.random((3, 5)) < [[0], [0.5], [1]]),
+    )
+    mask = present[:, None, :, None]
+    pooled = tokens.masked_fill(~mask, -1e9).amax(2) * mask.any(2)
+    slow = 0.25 * torch.cat([(tokens * mask)[:, :, :columns].flatten(2), pooled], -1)
+    assert_same_values_and_gradients(columns_and_max(tokens, present, columns, 0.25), slow, [tokens], random)
+
+
+def plain_squash(vectors):
+    square = vectors.square().sum(-1, keepdim=True)
+    return vectors * (square + 1e-9).sqrt() / (1 + square)
+
+
+@given(seeds, st.sampled_from([2, 32, 70]), st.sampled_from([1, 64, 150]))
+def test_lengths_and_cosines(seed, dim, count):
+    random = np.random.default_rng(seed)
+    table, queries = normal(random, 20, dim), normal(random, 2, 3, dim).detach()
+    table.data[0], table.data[1] = 0, 1e-5 * table.data[1]
+    units, rows = normalize(table, dim=-1, eps=1e-3), random.integers(0, 20, (2, count), np.int32)
+    found = cosines_with(queries.numpy(), table.detach().numpy(), rows)
+    np.testing.assert_allclose(found, queries @ units.detach()[rows.astype(int)].mT, atol=1e-5)
+    assert_same_values_and_gradients(unit(table), units, [table], random)
+    assert_same_values_and_gradients(squash(table), plain_squash(table), [table], random)
+
+
+@given(
+    seeds, st.sampled_from([2, 64, 70]), st.integers(1, 19), st.sampled_from([1, 15, 40]), st.integers(1, 4)
+)
+def test_the_sampled_softmax(seed, dim, count, negatives, most):
+    random = np.random.default_rng(seed)
+    parts = interests, own, others = [
+        normal(random, *shape, dim) for shape in ([count, most], [count], [negatives])
+    ]
+    offsets = random.choice(np.float32([-1e4, 0, 2]), (count, 1 + negatives))
+    offsets[:, 0] = 1
+    cosines = torch.cat([interests @ own[..., None], interests @ others.T], 2).amax(1)
+    slow = -(0.3 * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
+    assert_same_values_and_gradients(hard_losses(*parts, offsets, 0.3), slow, parts, random)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [{"blocks": 3}, {"dim": 6, "attention_heads": 3, "numbers_per_field": 5}, {"numbers_per_field": 100}],
+    ids=str,
+)
+def test_autoint_serves_what_it_trains(shape):
+    ranker, inputs = stirred(Ranker, ranker="autoint", **shape), (requests([9]), candidates(1, 70))
+    with torch.inference_mode():
+        served = ranker(*inputs)
+    torch.testing.assert_close(served, ranker(*inputs), rtol=1e-3, atol=1e-4)
+
+
+def test_routing_is_the_same_in_tensor_operations():
+    mind, batch = stirred(Mind), requests([0, 1, 3, 4, 9, 16, 40])
+    mind.history.places.data[1] = 9  # past the most that an action can count
+    direction, found = normal(np.random.default_rng(0), *mind(batch).shape).detach(), []
+    for interests_of in mind, lambda batch: by_tensors(lambda: mind(batch)):
+        interests = interests_of(batch)
+        mind.zero_grad(set_to_none=False)
+        interests.backward(direction)
+        sparse = [table.gradients()[1] for table in mind.embeddings.values()]
+        found.append([interests, *sparse, *(weights.grad.clone() for weights in mind.parameters())])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)
 
 
 @given(seeds, st.integers(1, 10))
@@ -85,11 +160,9 @@ def test_mapping_the_capsules_equals_mapping_every_action():
     counts = (routing.places + (routing.actions(actions) + routing.ages(buckets))[..., 0]).exp()[:, None]
     logits = routing.starting_logits[None]
     for _ in range(3):
-        capsules = _squash((logits.softmax(1) * counts) @ behaviours)
+        capsules = plain_squash((logits.softmax(1) * counts) @ behaviours)
         logits = logits + capsules @ behaviours.mT
-    torch.testing.assert_close(
-        routing(routing.prepare(batch), mind.vectors)[0], capsules, rtol=1e-3, atol=1e-5
-    )
+    torch.testing.assert_close(routing(routing.prepare(batch), mind.items)[0], capsules, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", RANKERS)
@@ -106,8 +179,8 @@ def test_exp_and_log_are_right_to_single_precision():
     @njit
     def both(powers, numbers):
         for at in range(0, len(powers), LANES):
-            lanes.store(powers, at, lanes.exp(lanes.load(powers, at, LANES)))
-        return powers, np.array([lanes.log(number) for number in numbers])
+            lanes.store(powers, at, exp(lanes.load(powers, at, LANES)))
+        return powers, np.array([log(number) for number in numbers])
 
     powers = np.r_[np.linspace(-59, 59, 797), -1e9, -np.inf, np.nan].astype(np.float32)
     numbers = np.geomspace(1e-30, 1e30, 999, dtype=np.float32)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from freshrank.models import bags
 from freshrank.models.din import LongMean
-from freshrank.models.embedding import Embedding
 from freshrank.models.encoders import HammingAttention
 from freshrank.models.ranker import RANKERS, Ranker
 from freshrank.models.transact import TransAct
@@ -158,17 +158,20 @@ def test_answers_repeat_and_survive_save_and_load(name):
 
 @every_ranker
 def test_a_history_is_gathered_once_however_many_candidates_there_are(name, monkeypatch):
-    ranker, batch, gathered, bag = stirred(Ranker, ranker=name), requests([SHORT + LONG]), [], Embedding.bag
+    ranker, batch, gathered = stirred(Ranker, ranker=name), requests([SHORT + LONG]), []
+    gather, sum_rows = bags.gather, bags.sum_rows
 
-    def counting(embedding, rows):
-        if embedding is ranker.items:
-            gathered.append(np.prod(rows.shape))
-        return bag(embedding, rows)
+    def count(table, rows):
+        if table is ranker.items["vector"]:
+            gathered.append(rows.size)
 
-    monkeypatch.setattr(Embedding, "bag", counting)
+    monkeypatch.setattr(bags, "gather", lambda table, rows: count(table, rows) or gather(table, rows))
+    monkeypatch.setattr(
+        bags, "sum_rows", lambda tables, rows: count(tables[0], rows[0]) or sum_rows(tables, rows)
+    )
     scores(ranker, batch, candidates(1, 500))
     pooled = ranker.pool.size if ranker.pool else 0
-    assert 500 + SHORT <= sum(gathered) <= 500 + SHORT + LONG + pooled
+    assert 500 + SHORT * bool(ranker.encoders) <= sum(gathered) <= 500 + SHORT + LONG + pooled
 
 
 @every_ranker

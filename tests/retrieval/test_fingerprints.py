@@ -33,6 +33,14 @@ def test_a_vector_on_a_plane_has_one_fingerprint_in_any_batch():
     assert np.array_equal(simhash(vectors, planes), alone)
 
 
+@pytest.mark.parametrize("length", [1e-30, 1, 1e30])
+def test_a_vector_on_a_plane_gets_the_signs_of_sums_that_round_each_step(length):
+    planes = random_planes(64, 128, seed=0)
+    vectors = np.ascontiguousarray(planes.T) * np.float32(length)
+    sums = np.cumsum(vectors[:, :, None] * planes, axis=1)[:, -1]
+    assert np.array_equal(simhash(vectors, planes).view(np.uint8), np.packbits(sums > 0, 1, "little"))
+
+
 def test_hamming_distance_follows_the_angle():
     angles = np.array([0, 0.3, 1.0, 2.0, np.pi])
     vectors = np.zeros((5, 16), np.float32)

@@ -1,0 +1,143 @@
+"""The compiled loops of an embedding table. `rows` are [bags, members], and row 0 is no member."""
+
+import numpy as np
+from numba import njit
+
+from freshrank.retrieval.lanes import AHEAD, WIDE, aligned, load_some, prefetch, splat, store_some, total
+from freshrank.retrieval.simhash import BLOCK, by_word, hash_block
+
+# Adagrad's sum fades a little at each use of a row, so that a busy row never stops learning.
+KEEP = 0.998
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+@njit(cache=True, nogil=True)
+def _scales(rows: np.ndarray) -> np.ndarray:
+    scales = np.ones(len(rows), np.float32)
+    for i in range(len(rows) if rows.shape[1] > 1 else 0):
+        count = 0
+        for member in range(rows.shape[1]):
+            count += rows[i, member] != 0
+        if count > 1:
+            scales[i] = 1 / np.sqrt(count)
+    return scales
+
+
+@njit(cache=True, nogil=True)
+def gather(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[bags, dim]: the sum of each bag's vectors, over the root of their number."""
+    dim, scales = vectors.shape[1], _scales(rows)
+    bags = aligned(len(rows) * dim)
+    for i in range(len(rows)):
+        for d in range(0, dim, WIDE):
+            sums = splat(0, WIDE)
+            for member in range(rows.shape[1]):
+                if rows[i, member] != 0:
+                    sums += load_some(vectors, rows[i, member] * dim + d, dim - d, 0)
+            store_some(bags, i * dim + d, dim - d, sums * scales[i])
+    return bags.reshape(len(rows), dim)
+
+
+@njit(cache=True, nogil=True)
+def sum_rows(tables: tuple[np.ndarray, ...], rows: tuple[np.ndarray, ...]) -> np.ndarray:
+    """[n, dim]: the sum of up to three tables' vectors, each at its n rows. The largest comes first."""
+    first, own, dim = tables[0], rows[0], tables[0].shape[1]
+    second, third = min(1, len(tables) - 1), len(tables) - 1
+    seconds, thirds, second_rows, third_rows = tables[second], tables[third], rows[second], rows[third]
+    sums = aligned(len(own) * dim)
+    for i in range(len(own)):
+        prefetch(first, own[min(i + AHEAD, len(own) - 1)])
+        for d in range(0, dim, WIDE):
+            vector = load_some(first, own[i] * dim + d, dim - d, 0)
+            if len(tables) > 1:
+                vector += load_some(seconds, second_rows[i] * dim + d, dim - d, 0)
+            if len(tables) > 2:
+                vector += load_some(thirds, third_rows[i] * dim + d, dim - d, 0)
+            store_some(sums, i * dim + d, dim - d, vector)
+    return sums.reshape(len(own), dim)
+
+
+@njit(cache=True, nogil=True)
+def scatter(
+    slots: np.ndarray, rows: np.ndarray, gradient: np.ndarray, found: np.ndarray, sums: np.ndarray, count: int
+) -> int:
+    """Add the bags' gradients to `sums`, whose first `count` are of the rows `found`; returns the new count.
+
+    `slots` is a hash table of places in `found`, counted from 1. One as long as the catalog would not
+    stay in the cache.
+    """
+    dim, scales, mask = gradient.shape[1], _scales(rows), np.uint64(len(slots) - 1)
+    for i in range(len(rows)):
+        for member in range(rows.shape[1]):
+            row = rows[i, member]
+            if row == 0:
+                continue
+            slot = np.uint64(row) * _SCRAMBLE >> np.uint64(32) & mask
+            while slots[slot] != 0 and found[np.uint32(slots[slot] - 1)] != row:
+                slot = slot + np.uint64(1) & mask
+            is_new = slots[slot] == 0
+            if is_new:
+                found[count], slots[slot], count = row, count + 1, count + 1
+            at = (slots[slot] - 1) * dim
+            for d in range(0, dim, WIDE):
+                before = load_some(sums, at + d, 0 if is_new else dim - d, 0)
+                store_some(
+                    sums, at + d, dim - d, before + scales[i] * load_some(gradient, i * dim + d, dim - d, 0)
+                )
+    return count
+
+
+@njit(cache=True, nogil=True)
+def adagrad(
+    vectors: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    rate: float,
+    floor: float,
+) -> None:
+    dim = gradients.shape[1]
+    for i in range(len(rows)):
+        row, ahead, sums = np.uint32(rows[i]), rows[min(i + AHEAD, len(rows) - 1)], splat(0, WIDE)
+        prefetch(vectors, ahead)
+        prefetch(squares, ahead)
+        for d in range(0, dim, WIDE):
+            part = load_some(gradients, i * dim + d, dim - d, 0)
+            sums += part * part
+        squares[row] = square = np.float32(KEEP) * squares[row] + total(sums)
+        step = np.float32(rate) / np.sqrt(square + np.float32(floor))
+        for d in range(0, dim, WIDE):
+            vector = load_some(vectors, row * dim + d, dim - d, 0)
+            store_some(
+                vectors, row * dim + d, dim - d, vector - step * load_some(gradients, i * dim + d, dim - d, 0)
+            )
+
+
+@njit(cache=True, nogil=True)
+def adagrad_and_hash(
+    vectors: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    rate: float,
+    floor: float,
+    planes: np.ndarray,
+    fingerprints: np.ndarray,
+) -> None:
+    """Each block arrives from memory while the one before is hashed."""
+    laid_out = by_word(planes)
+    for start in range(0, len(rows), BLOCK):
+        adagrad(vectors, squares, rows[start : start + BLOCK], gradients[start : start + BLOCK], rate, floor)
+        hash_block(vectors, rows[start:], laid_out, fingerprints, squares)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def pull(centres: np.ndarray, vectors: np.ndarray, rows: np.ndarray, tokens: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for token in tokens[i]:
+            if token != 0:
+                for d in range(vectors.shape[1]):
+                    centres[token, d] += np.float32(0.02) * (vectors[row, d] - centres[token, d])
+
+
+# Compiled with other files' code, whose digest is a5c88bc2bb4d.
