@@ -1,6 +1,8 @@
 """The processes of a Kafka deployment: `freshrank learner`, `worker` and `queries`."""
 
+import gc
 import ipaddress
+import os
 import signal
 import socket
 import threading
@@ -19,6 +21,7 @@ from freshrank.cli.warm_up import warm_up
 from freshrank.config import Settings
 from freshrank.events import FreshrankError
 
+_LEARNER_NICENESS = 10  # where it shares a processor with a worker or the broker, they go first
 AliveFile = Annotated[
     Path | None,
     typer.Option("--alive-file", metavar="FILE", help="Touch this file while running, for a health check."),
@@ -53,6 +56,8 @@ def learner(
 
     with closing(Learning(settings.data_dir, cluster, stop)) as learning, exporting(settings, lambda: ticked):
         note(f"Learning from {cluster.events}; the first time, this compiles kernels for about a minute")
+        gc.freeze()  # or each full collection would stall the deltas to look through all of torch
+        os.nice(_LEARNER_NICENESS)
         learning.run(until_idle, on_tick)
         status = learning.status()
     if as_json:

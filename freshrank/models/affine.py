@@ -44,4 +44,4 @@ def _product_backward(gradient: np.ndarray, left: np.ndarray, right: np.ndarray)
 
 
 _affine = differentiable(_affine_forward, _affine_backward, strided=True)
-_product = differentiable(lambda *pair: products(*pair, NO_BIAS), _product_backward, strided=True)
+_product = differentiable(lambda left, right: products(left, right, NO_BIAS), _product_backward, strided=True)

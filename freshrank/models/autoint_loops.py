@@ -55,7 +55,7 @@ def served(
     embed: np.ndarray,
     layers: np.ndarray,
     heads: int,
-    last: tuple[np.ndarray, np.ndarray],
+    last: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """[candidates, outputs] for one request. `own` and `shared` are two id fields and numbers, in rows.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from numba import njit
+from numba import boolean, float32, njit
 from torch.nn.functional import normalize
 
 from freshrank.models.bags import sum_rows
@@ -28,7 +28,7 @@ def squash(vectors: torch.Tensor) -> torch.Tensor:
     return vectors * ((square + TINY).sqrt() / (1 + square))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit((float32[:, ::1], boolean), cache=True, nogil=True, error_model="numpy")
 def scale(vectors: np.ndarray, squashes: bool) -> tuple[np.ndarray, np.ndarray]:
     """Also each vector's factor, and twice the factor's slope by the squared length."""
     dim, out = vectors.shape[-1], aligned(vectors.size)
@@ -79,8 +79,8 @@ def _forward(vectors: np.ndarray, squashes: bool) -> tuple[np.ndarray, np.ndarra
 
 
 def _backward(gradient: np.ndarray, vectors: np.ndarray, _: bool, factors: np.ndarray) -> list[np.ndarray]:
-    rows = (part.reshape(-1, vectors.shape[-1]) for part in (gradient, vectors))
-    return [_scale_back(*rows, factors).reshape(vectors.shape)]
+    by_row, rows = (part.reshape(-1, vectors.shape[-1]) for part in (gradient, vectors))
+    return [_scale_back(by_row, rows, factors).reshape(vectors.shape)]
 
 
 _scaled = differentiable(_forward, _backward)
@@ -94,7 +94,7 @@ def cosines_with(queries: np.ndarray, table: np.ndarray, rows: np.ndarray) -> np
     for r in range(requests):
         for start in range(0, rows.shape[1], _ITEMS):
             some = np.ascontiguousarray(rows[r, start : start + _ITEMS])
-            units, _ = scale(sum_rows((table,), (some,)), np.bool_(False))
+            units, _ = scale(sum_rows((table,), (some,)), False)
             copy(units.reshape(len(some), dim).T, columns)
             multiply(queries[r], columns, none, found[r, :, start : start + _ITEMS], False)
     return found

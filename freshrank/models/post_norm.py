@@ -3,6 +3,8 @@
 The backward pass computes each block again, which is quicker than fetching it from memory.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -134,11 +136,10 @@ def _passes(
     return out, to_norms, to_up, to_up_bias, to_down, to_down_bias
 
 
-def _run(gradient: np.ndarray, tokens: np.ndarray, *rest: np.ndarray) -> Parts:
-    *weights, eps = rest
-    rows = (part.reshape(-1, tokens.shape[-1]) for part in (tokens, gradient))
+def _run(gradient: np.ndarray, tokens: np.ndarray, *rest: Any) -> Parts:
+    rows, by_row = (part.reshape(-1, tokens.shape[-1]) for part in (tokens, gradient))
     out, norms, up, up_bias, down, down_bias = _passes(
-        *rows, *zip(weights[::2], weights[1::2], strict=True), eps
+        rows, by_row, rest[:2], rest[2:4], rest[4:6], rest[6:8], rest[8]
     )
     return (
         out.reshape(tokens.shape),

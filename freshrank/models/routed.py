@@ -32,7 +32,7 @@ def _route(
     multiply(bilinear.T, as_scratch(bilinear), none, twice, False)
     for r in range(requests):
         sums, weights = found[r], all_weights[r * most : (r + 1) * most]
-        units, own_factors = scale(behaviours[r], np.bool_(False))
+        units, own_factors = scale(behaviours[r], False)
         copy(own_factors, factors[r])
         copy(units.reshape(length, dim), rows)
         copy(rows.T, columns)
@@ -103,4 +103,4 @@ def _route_back(
 routed_sums = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:3], *kept[-2:]))
 
 
-# Compiled with other files' code, whose digest is 1030499a6293.
+# Compiled with other files' code, whose digest is de770da59928.

@@ -86,8 +86,11 @@ class Worker:
                     self.store.delete(key)
                 else:
                     self.store.put(key, value)
-            self.store.commit(sync)
-            self._stored = self._applied
+            self.store.commit(sync=False)
+            applied = self._applied
+        if sync:
+            self.store.sync()  # queries need not wait for the disk
+        self._stored = applied
 
     def drop(self, partition: int) -> None:
         with self._lock:
@@ -106,13 +109,16 @@ class Worker:
             self._recommender, self._updated_at = recommender, time.monotonic()
 
     def follow(self, delta: Delta) -> bool:
-        """Serve the delta's version, unless it is old. False if it needs another base: load a snapshot."""
-        with self._lock:
-            version = self.model_version
-            if delta.base == version:
+        """Serve the delta's version, unless it is old. False if it needs another base: load a snapshot.
+
+        One thread at a time may change the model, by this or by `load`.
+        """
+        if delta.base == (version := self.model_version):
+            self.recommender.model.reserve(delta.arrays)
+            with self._lock:
                 self.recommender.apply(delta)
                 self._updated_at = time.monotonic()
-            return version is not None and (delta.base == version or delta.version <= version)
+        return version is not None and (delta.base == version or delta.version <= version)
 
     def answer(self, question: Question) -> Answer:
         """On a GPU, the thread that gets the lock answers for all that wait, in one batch."""

@@ -1,7 +1,7 @@
 """RocksDB behind a write buffer, so that state and the position it covers land together."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from rocksdict import (
     Rdict,
     ReadOptions,
     WriteBatch,
-    WriteOptions,
 )
 
 from freshrank.events import FreshrankError
@@ -101,23 +100,34 @@ class Store:
 
     def commit(self, sync: bool = True) -> None:
         """Without `sync`, a commit survives the death of the process but not a power cut."""
-        batch, options = WriteBatch(raw_mode=True), WriteOptions()
-        options.sync = sync
+        batch = WriteBatch(raw_mode=True)
         for key in sorted(self._writes):  # RocksDB inserts neighbours far sooner
             if (value := self._writes[key]) is None:
                 batch.delete(key)
             else:
                 batch.put(key, value)
-        try:
-            self._db.write(batch, options)
-        except Exception as error:
-            raise FreshrankError(f"cannot write to {self._db.path()}: {error}") from None
+        with self._writing():
+            self._db.write(batch)
         self._writes, self.pending_bytes = {}, 0
+        if sync:
+            self.sync()
+
+    def sync(self) -> None:
+        """Make every commit so far outlast a power cut. Unlike a synced write, this releases the GIL."""
+        with self._writing():
+            self._db.flush_wal(True)
 
     def close(self) -> None:
         """Uncommitted writes are dropped."""
         with suppress(Exception):  # it repeats the error of a failed commit, but closes all the same
             self._db.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise FreshrankError(f"cannot write to {self._db.path()}: {error}") from None
 
 
 def _options() -> Options:

@@ -86,6 +86,7 @@ class Feeder:
 
     def checkpoint(self) -> None:
         self.publish()
+        self._commit({})  # waits out a write's sync, or the checkpoint could cover more than the journal
         with self._saving.attempt():
             self._learner.checkpoint()
         self.publish()

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests.compose import compose_client
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -26,11 +25,8 @@ def requirements(device):
 
 
 def test_the_override_gives_the_learner_and_the_worker_a_gpu_and_only_one_faiss():
-    client = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    if not shutil.which(client[0]):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("docker compose is not on PATH")
     files = "-f", "docker-compose.yml", "-f", "docker-compose.gpu.yml"
-    output = subprocess.check_output([*client, *files, "config", "--format", "json"], cwd=ROOT)
+    output = subprocess.check_output([*compose_client(), *files, "config", "--format", "json"], cwd=ROOT)
     services, usual = json.loads(output)["services"], requirements(None)
     for service in services["learner"], services["worker"]:
         assert (

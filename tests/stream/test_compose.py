@@ -1,9 +1,7 @@
 """The compose file, and its own commands run as processes. No container is started."""
 
 import json
-import os
 import re
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -19,6 +17,7 @@ from freshrank.learner.learner import EPOCH
 from freshrank.serving.answers import Question
 from freshrank.stream.kafka.asking import ask
 from freshrank.stream.kafka.cluster import Cluster
+from tests.compose import compose_client
 from tests.kafka_broker import POM
 from tests.stream.rigs import (
     environment,
@@ -40,15 +39,9 @@ USERS = sorted({event.user for event in LOG})
 
 
 def test_compose_accepts_the_file_and_publishes_only_on_loopback():
-    for client in ["docker", "compose"], ["docker-compose"]:
-        if (
-            shutil.which(client[0])
-            and not subprocess.run([*client, "version"], capture_output=True).returncode
-        ):
-            break
-    else:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("docker compose is not on PATH")
-    output = subprocess.check_output([*client, "--profile", "*", "config", "--format", "json"], cwd=ROOT)
+    output = subprocess.check_output(
+        [*compose_client(), "--profile", "*", "config", "--format", "json"], cwd=ROOT
+    )
     services = json.loads(output)["services"]
     assert set(services) == {"kafka", "learner", "worker", "queries", "index", "replay"}
     assert {port["host_ip"] for one in services.values() for port in one.get("ports", ())} == {"127.0.0.1"}

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 # A producer's batch reaches its partitions one after another. So the partitions' ends are asked for
 # this often, and a message waits for the second asking: by then its earlier siblings have landed too.
 _SETTLE_SECONDS = 0.2
+# As messages wait that long anyway, the broker is spared a fetch for each few.
+_IN_BATCHES = {"fetch.min.bytes": 1 << 16}
 # Entries held for all partitions together; one that has more than its share is paused.
 _MOST_HELD = 120_000
 _LEAST_SHARE = 512
@@ -36,7 +38,7 @@ class Entry(NamedTuple):
 
 class Feed:
     def __init__(self, cluster: Cluster, position: dict[str, int]) -> None:
-        self._cluster, self._reader = cluster, Reader(cluster)
+        self._cluster, self._reader = cluster, Reader(cluster, _IN_BATCHES)
         self._items = cluster.places(cluster.items)
         places = cluster.sources()
         self._reader.add({place: position.get(str(place), 0) for place in places})
