@@ -197,7 +197,7 @@ def _scalar(value: object, reason: str) -> Scalar:
         if len(value) > MAX_TEXT_LENGTH:
             raise Invalid(reason, f"the limit is {MAX_TEXT_LENGTH} characters in a value")
         return _text(value, reason)
-    if isinstance(value, bool):
+    if isinstance(value, bool) or (type(value) is int and abs(value) < 2**63):
         return value
     if isinstance(value, Real):
         number = _number(value, reason)

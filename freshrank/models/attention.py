@@ -79,8 +79,8 @@ class TargetAttention(nn.Module):
             return self.over_scored(candidates, actions, torch.as_tensor(chosen), None, gaze)
         chosen = chosen.reshape(-1, chosen.shape[2])
         if chosen.size < _SELDOM_CHOSEN * len(actions):
-            maps = self.scale * self.query.weight, self.key.weight, self.value.weight
-            return attend_unprojected(candidates, actions, *maps, chosen, self.heads)
+            maps = self.query.weight, self.key.weight, self.value.weight
+            return attend_unprojected(candidates, actions, *maps, chosen, self.heads, self.scale)
         queries = self.query(candidates) * self.scale
         return attend(queries, self.key(actions), self.value(actions), chosen, self.heads)
 

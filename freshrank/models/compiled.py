@@ -14,8 +14,8 @@ def compiles(tensor: torch.Tensor) -> bool:
 
 
 def arrays(*inputs: Any, strided: bool = False) -> list[Any]:
-    """The inputs, with each tensor as an array, which is contiguous unless it may be `strided`."""
-    found = [one.detach().numpy() if isinstance(one, torch.Tensor) else one for one in inputs]
+    """The inputs, with each tensor as an array: contiguous, unless it may be `strided`. Not in grad mode."""
+    found = [one.numpy() if isinstance(one, torch.Tensor) else one for one in inputs]
     return found if strided else [np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x for x in found]
 
 

@@ -140,7 +140,7 @@ class Mind(Network):
         """[requests, queries, candidates], for use without gradients."""
         if isinstance(items, np.ndarray):
             rows = items.astype(np.int32, copy=False)
-            return torch.from_numpy(cosines_with(*arrays(queries, self.items["vector"], rows)))
+            return torch.from_numpy(cosines_with(*arrays(queries.detach(), self.items["vector"], rows)))
         return queries @ self.vectors(items).mT
 
     def loss(

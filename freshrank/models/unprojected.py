@@ -30,9 +30,10 @@ def _forward(
     value: np.ndarray,
     chosen: np.ndarray,
     heads: int,
+    scale: float,
 ) -> tuple[np.ndarray, ...]:
     dim, lists = len(key), chosen.repeat(heads, 0)
-    queries = _by_head(candidates.reshape(-1, 1, dim), query.T[None]).reshape(len(chosen), heads, -1)
+    queries = _by_head(candidates.reshape(-1, 1, dim), query.T[None]).reshape(len(chosen), heads, -1) * scale
     asked = _by_head(queries, key.reshape(heads, -1, dim))
     mixed, weights = attend.forward(asked, actions, None, lists, 1)
     found = _by_head(mixed, value.reshape(heads, -1, dim).mT)
@@ -40,11 +41,11 @@ def _forward(
 
 
 def _backward(gradient: np.ndarray, *kept: np.ndarray) -> Iterator[np.ndarray]:
-    candidates, actions, query, key, value, _, _, queries, asked, lists, weights, mixed = kept
+    candidates, actions, query, key, value, _, _, scale, queries, asked, lists, weights, mixed = kept
     (count, heads, dim), by_head = asked.shape, gradient.reshape(queries.shape)
     to_mixed = _by_head(by_head, value.reshape(heads, -1, dim))
     to_asked, to_actions, _ = attend.backward(to_mixed, asked, actions, None, lists, 1, weights)
-    to_queries = _by_head(to_asked, key.reshape(heads, -1, dim).mT).reshape(count, 1, dim)
+    to_queries = _by_head(to_asked, key.reshape(heads, -1, dim).mT).reshape(count, 1, dim) * scale
     yield _by_head(to_queries, query[None]).reshape(candidates.shape)
     yield to_actions
     yield _summed(to_queries, candidates.reshape(count, 1, dim))
@@ -52,5 +53,4 @@ def _backward(gradient: np.ndarray, *kept: np.ndarray) -> Iterator[np.ndarray]:
     yield _summed(by_head, mixed)
 
 
-# The query's map comes scaled.
 attend_unprojected = differentiable(_forward, _backward)

@@ -10,7 +10,7 @@ from itertools import islice
 from freshrank.state.store import Store
 
 _ARRIVAL = struct.Struct("<d")
-_SWEEP_EVERY = 4096
+_SWEEP_EVERY = 512  # a longer sweep would hold up queries
 _EMPTY_HASH = blake2b(digest_size=12)  # a copy is quicker to make than a new one
 
 

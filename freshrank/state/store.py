@@ -38,7 +38,8 @@ class Store:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             access = AccessType.read_only() if read_only else AccessType.read_write()
-            self._db = Rdict(str(folder), _options(), access_type=access)
+            # Unless the column family is named, a folder that exists loses its filters and its cache.
+            self._db = Rdict(str(folder), _options(), {"default": _options()}, access)
         except Exception as error:  # rocksdict raises nothing narrower
             cause = "another freshrank is using it" if "lock" in str(error).lower() else error
             raise FreshrankError(f"cannot open {folder}: {cause}") from None

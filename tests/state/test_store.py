@@ -74,3 +74,11 @@ def test_an_arrival_in_the_future_expires_no_other_id(store, monkeypatch):
     store.commit(sync=False)
     seen.add(b"00", "bob", "1", 1000 * now)
     assert not seen.add(b"00", "ann", "1", now)
+
+
+def test_a_store_that_is_opened_again_keeps_its_filters_and_its_cache(tmp_path):
+    Store(tmp_path).close()
+    store = Store(tmp_path)
+    assert "filter_policy=bloomfilter" in max(tmp_path.glob("OPTIONS-*")).read_text()
+    assert store._db.property_int_value("rocksdb.block-cache-capacity") == 64 << 20
+    store.close()
