@@ -87,34 +87,8 @@ def scatter(
     return count
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def adagrad(
-    vectors: np.ndarray,
-    squares: np.ndarray,
-    rows: np.ndarray,
-    gradients: np.ndarray,
-    rate: float,
-    floor: float,
-) -> None:
-    dim = gradients.shape[1]
-    for i in range(len(rows)):
-        row, ahead, sums = np.uint32(rows[i]), rows[min(i + AHEAD, len(rows) - 1)], splat(0, WIDE)
-        prefetch(vectors, ahead)
-        prefetch(squares, ahead)
-        for d in range(0, dim, WIDE):
-            part = load_some(gradients, i * dim + d, dim - d, 0)
-            sums += part * part
-        squares[row] = square = np.float32(KEEP) * squares[row] + total(sums)
-        step = np.float32(rate) / np.sqrt(square + np.float32(floor))
-        for d in range(0, dim, WIDE):
-            vector = load_some(vectors, row * dim + d, dim - d, 0)
-            store_some(
-                vectors, row * dim + d, dim - d, vector - step * load_some(gradients, i * dim + d, dim - d, 0)
-            )
-
-
-@njit(cache=True, nogil=True)
-def adagrad_and_hash(
     vectors: np.ndarray,
     squares: np.ndarray,
     rows: np.ndarray,
@@ -124,11 +98,31 @@ def adagrad_and_hash(
     planes: np.ndarray,
     fingerprints: np.ndarray,
 ) -> None:
-    """Each block arrives from memory while the one before is hashed."""
-    laid_out = by_word(planes)
+    """A step of distinct rows. If there are planes, each block is hashed while it is in the cache."""
+    dim, steps, laid_out = gradients.shape[1], np.empty(BLOCK, np.float32), by_word(planes)
     for start in range(0, len(rows), BLOCK):
-        adagrad(vectors, squares, rows[start : start + BLOCK], gradients[start : start + BLOCK], rate, floor)
-        hash_block(vectors, rows[start:], laid_out, fingerprints, squares)
+        count = min(BLOCK, len(rows) - start)
+        # In short loops, as one row's whole work would be a long chain that little can overlap.
+        for i in range(start, start + count):
+            if not len(planes):
+                prefetch(vectors, rows[min(i + BLOCK, len(rows) - 1)])
+                prefetch(squares, rows[min(i + BLOCK, len(rows) - 1)])
+            row, sums = np.uint32(rows[i]), splat(0, WIDE)
+            for d in range(0, dim, WIDE):
+                part = load_some(gradients, i * dim + d, dim - d, 0)
+                sums += part * part
+            squares[row] = steps[i - start] = np.float32(KEEP) * squares[row] + total(sums)
+        for i in range(count):
+            steps[i] = np.float32(rate) / np.sqrt(steps[i] + np.float32(floor))
+        for d in range(0, dim, WIDE):
+            for i in range(count):
+                at, gradient = (
+                    rows[start + i] * dim + d,
+                    load_some(gradients, (start + i) * dim + d, dim - d, 0),
+                )
+                store_some(vectors, at, dim - d, load_some(vectors, at, dim - d, 0) - steps[i] * gradient)
+        if len(planes):
+            hash_block(vectors, rows[start:], laid_out, fingerprints, squares)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

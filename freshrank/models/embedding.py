@@ -15,6 +15,7 @@ from freshrank.state.table import Arrays, Table, distinct
 
 Space = Literal["items", "users", "tokens", "actions", "fixed"]
 Uses = list[tuple[np.ndarray, np.ndarray]]  # bags of rows [bags, members], and the bags' gradients
+_NO_PLANES, _NO_FINGERPRINTS = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.uint64)
 
 
 class Embedding(Table):
@@ -79,8 +80,14 @@ class Embedding(Table):
         return found[:count].copy(), sums[:count]
 
     def descend(self, rows: np.ndarray, gradients: np.ndarray) -> None:
-        bags.adagrad(self["vector"], self["train_squares"], rows, gradients, self.rate, self.calm**2)
+        self._step(rows, gradients, _NO_PLANES, _NO_FINGERPRINTS)
         self.touch(rows)
+
+    def _step(
+        self, rows: np.ndarray, gradients: np.ndarray, planes: np.ndarray, fingerprints: np.ndarray
+    ) -> None:
+        vectors, squares = self["vector"], self["train_squares"]
+        bags.adagrad(vectors, squares, rows, gradients, self.rate, self.calm**2, planes, fingerprints)
 
 
 def summed(*parts: tuple[Embedding, Array]) -> torch.Tensor:
@@ -129,8 +136,7 @@ class ItemEmbedding(Embedding):
         if not was_read:
             super().descend(rows, gradients)
             return
-        step = self["vector"], self["train_squares"], rows, gradients, self.rate, self.calm**2
-        bags.adagrad_and_hash(*step, self.planes, self["fingerprint"])
+        self._step(rows, gradients, self.planes, self["fingerprint"])
         super().touch(rows)
 
     def fingerprints(self) -> np.ndarray:
