@@ -105,4 +105,4 @@ def served(
     return out
 
 
-# Compiled with other files' code, whose digest is f8b19e095b10.
+# Compiled with other files' code, whose digest is 02651f11b9ed.

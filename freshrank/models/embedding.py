@@ -44,7 +44,7 @@ class Embedding(Table):
             return self.mirror.bag(rows)
         flat = np.ascontiguousarray(rows, np.int32).reshape(-1, rows.shape[-1])
         vectors = torch.from_numpy(bags.gather(self["vector"], flat).reshape(*rows.shape[:-1], self.dim))
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() and np.count_nonzero(flat):
             self._used.append((flat, vectors.requires_grad_()))
         return vectors
 

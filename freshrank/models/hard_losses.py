@@ -101,17 +101,17 @@ def _losses_back(
             for d in range(dim):
                 to_targets[r, d] = weights[0, n] * queries[row, d]
                 to_queries[row, d] += weights[0, n] * targets[r, d]
-        for item in range(count):
-            for d in range(0, padded, _BLOCK):
-                vector, sums = (
-                    load(items, item * padded + d, _BLOCK),
-                    load(to_items, item * padded + d, _BLOCK),
-                )
+        for d in range(0, padded, _BLOCK):
+            for item in range(count):
+                sums = load(to_items, item * padded + d, _BLOCK)
                 for n in range(some):
-                    at, weight = places[item + 1, n] + d, weights[item + 1, n]
-                    sums += weight * load(queries, at, _BLOCK)
-                    store(to_queries, at, load(to_queries, at, _BLOCK) + weight * vector)
+                    sums += weights[item + 1, n] * load(queries, places[item + 1, n] + d, _BLOCK)
                 store(to_items, item * padded + d, sums)
+            for item in range(count):
+                vector = load(items, item * padded + d, _BLOCK)
+                for n in range(some):
+                    at = places[item + 1, n] + d
+                    store(to_queries, at, load(to_queries, at, _BLOCK) + weights[item + 1, n] * vector)
     to_interests = np.empty_like(interests)
     copy(to_queries[:, :dim], to_interests.reshape(-1, dim))
     return to_interests, to_targets, to_items[:, :dim]
@@ -121,4 +121,4 @@ def _losses_back(
 hard_losses = differentiable(_losses, _losses_back)
 
 
-# Compiled with other files' code, whose digest is f8b19e095b10.
+# Compiled with other files' code, whose digest is 02651f11b9ed.

@@ -11,12 +11,14 @@ from torch import nn
 from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
+from freshrank.models.compiled import compiles
 from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.link import Link
 from freshrank.models.network import Linear
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.sizes import Sizes
+from freshrank.models.tower_loops import SHORTCUT_GAIN, two_layers
 from freshrank.models.transfer import Array
 
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS
@@ -132,16 +134,22 @@ class Tower(nn.Module):
             self.rest.extend([Linear(inputs, outputs), activation(outputs)])
         self.heads = Linear(sizes.hidden // 2, 2, 0.1)
         self.shortcut = Linear(width, 2, 0.0, bias=False) if shortcut else None
+        self._is_plain = layers == 2 and activation is _relu
 
     def forward(
         self, x: torch.Tensor, shared: torch.Tensor | None = None, wide: torch.Tensor | None = None
     ) -> Mixed:
         """The input is x ‖ `wide` ‖ `shared`. That is [requests, 1, width], and is multiplied once."""
+        if self._is_plain and self.shortcut and shared is None and wide is None and compiles(x):
+            layers = self.first, self.rest[1], self.heads
+            weights = (part for layer in layers for part in (layer.weight, layer.bias))
+            both = two_layers(x.flatten(0, -2), *weights, self.shortcut.weight).unflatten(0, x.shape[:-1])
+            return Mixed(*both.split_with_sizes([both.shape[-1] - 2, 2], -1))
         weight: torch.Tensor = self.first.weight
         bias: torch.Tensor = self.first.bias
         width = self.first.out_features
         if self.shortcut:  # in the same product, as a second would read all the input again
-            weight, bias = torch.cat([weight, 0.3 * self.shortcut.weight]), pad(bias, (0, 2))
+            weight, bias = torch.cat([weight, SHORTCUT_GAIN * self.shortcut.weight]), pad(bias, (0, 2))
         if shared is None:
             first = affine(x, weight, bias)
         else:

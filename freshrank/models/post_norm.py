@@ -18,9 +18,8 @@ from freshrank.retrieval.lanes import (
     store,
     store_some,
     total,
-    where_above,
 )
-from freshrank.retrieval.tiles import as_scratch, copy, multiply, scratch
+from freshrank.retrieval.tiles import as_scratch, copy, multiply, scratch, zero_below
 
 _BLOCK = 48  # tokens
 Pair = tuple[np.ndarray, np.ndarray]
@@ -88,14 +87,6 @@ def _norm_back(
 
 
 @njit(cache=True, nogil=True)
-def _where_active(hidden: np.ndarray, values: np.ndarray) -> None:
-    """ReLU, or its gradient. A NaN passes, so that the learner sees it."""
-    zero, least = splat(0, WIDE), splat(1e-37, WIDE)
-    for at in range(0, len(hidden) * hidden.strides[0] // 4, WIDE):
-        store(values, at, where_above(least, load(hidden, at, WIDE), zero, load(values, at, WIDE)))
-
-
-@njit(cache=True, nogil=True)
 def _passes(
     tokens: np.ndarray, gradient: np.ndarray, first: Pair, widen: Pair, narrow: Pair, second: Pair, eps: float
 ) -> Parts:
@@ -117,7 +108,7 @@ def _passes(
         )
         _norm(tokens[start : start + n], first, eps, standards[0], scales[0], normed)
         multiply(normed, up, widen[1], active, False)
-        _where_active(active, active)
+        zero_below(active, active)
         copy(normed, summed)
         multiply(active, down, narrow[1], summed, True)
         _norm(summed, second, eps, standards[1], scales[1], result)
@@ -128,7 +119,7 @@ def _passes(
         multiply(active.T, by, none, to_down, True)
         multiply(ones[:, :n], by, none, to_down_bias, True)
         multiply(by, down_back, none, to_hidden[:n], False)
-        _where_active(active, to_hidden)
+        zero_below(active, to_hidden)
         multiply(to_hidden[:n].T, normed, none, to_up, True)
         multiply(ones[:, :n], to_hidden, none, to_up_bias, True)
         multiply(to_hidden[:n], up_back, none, by, True)
@@ -158,4 +149,4 @@ def _run(gradient: np.ndarray, tokens: np.ndarray, *rest: Any) -> Parts:
 post_norm = differentiable(lambda tokens, *rest: _run(tokens[:0], tokens, *rest)[0], _run)
 
 
-# Compiled with other files' code, whose digest is f8b19e095b10.
+# Compiled with other files' code, whose digest is 02651f11b9ed.

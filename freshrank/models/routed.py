@@ -103,4 +103,4 @@ def _route_back(
 routed_sums = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:3], *kept[-2:]))
 
 
-# Compiled with other files' code, whose digest is 3a2457ef3997.
+# Compiled with other files' code, whose digest is 029dcdb79016.

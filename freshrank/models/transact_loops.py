@@ -187,4 +187,4 @@ attended = differentiable(
 columns_and_max = differentiable(_compress, _compress_back)
 
 
-# Compiled with other files' code, whose digest is f8b19e095b10.
+# Compiled with other files' code, whose digest is 02651f11b9ed.

@@ -3,23 +3,54 @@
 It is one operation of the graph, as its products are so small that a node each would cost more than they.
 """
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numba import float32, int64, njit
 
 from freshrank.models import attend
 from freshrank.models.compiled import differentiable
-from freshrank.retrieval.tiles import NO_BIAS, products
+from freshrank.retrieval.tiles import as_scratch, multiply
+
+_Matrix = float32[:, :]
 
 
-def _by_head(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """[n, heads, a] and [heads, a, b] → [n, heads, b]"""
-    return np.ascontiguousarray(products(left.swapaxes(0, 1), right, NO_BIAS).swapaxes(0, 1))
+@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+def _spread(parts: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
+    """[n, dim] → [n, heads × dim]: each head's part, through that head's rows of a map."""
+    dim, rows, none = len(weight), as_scratch(weight), np.empty(0, np.float32)
+    out, width = np.empty((len(parts), heads * dim), np.float32), dim // heads
+    for h in range(heads):
+        multiply(
+            parts[:, h * width : (h + 1) * width],
+            rows[h * width :],
+            none,
+            out[:, h * dim : (h + 1) * dim],
+            False,
+        )
+    return out
 
 
-def _summed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """[n, heads, a] and [n, heads, b] → [heads × a, b], summed over n."""
-    return products(left.transpose(1, 2, 0), right.swapaxes(0, 1), NO_BIAS).reshape(-1, right.shape[2])
+@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+def _narrow(whole: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
+    """The transpose of `_spread`. With one head, it is a dense layer."""
+    dim, none = len(weight), np.empty(0, np.float32)
+    out, width = np.empty((len(whole), dim), np.float32), dim // heads
+    for h in range(heads):
+        own = slice(h * width, (h + 1) * width)
+        multiply(whole[:, h * dim : (h + 1) * dim], as_scratch(weight[own].T), none, out[:, own], False)
+    return out
+
+
+@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+def _to_map(parts: np.ndarray, whole: np.ndarray, heads: int) -> np.ndarray:
+    """The gradient of the map of either, from its input and its output's gradient."""
+    dim, none = parts.shape[1], np.empty(0, np.float32)
+    out, width = np.empty((dim, dim), np.float32), dim // heads
+    for h in range(heads):
+        own = slice(h * width, (h + 1) * width)
+        multiply(parts[:, own].T, as_scratch(whole[:, h * dim : (h + 1) * dim]), none, out[own], False)
+    return out
 
 
 def _forward(
@@ -32,25 +63,24 @@ def _forward(
     heads: int,
     scale: float,
 ) -> tuple[np.ndarray, ...]:
-    dim, lists = len(key), chosen.repeat(heads, 0)
-    queries = _by_head(candidates.reshape(-1, 1, dim), query.T[None]).reshape(len(chosen), heads, -1) * scale
-    asked = _by_head(queries, key.reshape(heads, -1, dim))
+    queries, lists = _narrow(candidates.reshape(-1, len(key)), scale * query, 1), chosen.repeat(heads, 0)
+    asked = _spread(queries, key, heads)
     mixed, weights = attend.forward(asked, actions, None, lists, 1)
-    found = _by_head(mixed, value.reshape(heads, -1, dim).mT)
-    return found.reshape(candidates.shape), queries, asked, lists, weights, mixed
+    return _narrow(mixed, value, heads).reshape(candidates.shape), queries, asked, lists, weights, mixed
 
 
-def _backward(gradient: np.ndarray, *kept: np.ndarray) -> Iterator[np.ndarray]:
-    candidates, actions, query, key, value, _, _, scale, queries, asked, lists, weights, mixed = kept
-    (count, heads, dim), by_head = asked.shape, gradient.reshape(queries.shape)
-    to_mixed = _by_head(by_head, value.reshape(heads, -1, dim))
-    to_asked, to_actions, _ = attend.backward(to_mixed, asked, actions, None, lists, 1, weights)
-    to_queries = _by_head(to_asked, key.reshape(heads, -1, dim).mT).reshape(count, 1, dim) * scale
-    yield _by_head(to_queries, query[None]).reshape(candidates.shape)
-    yield to_actions
-    yield _summed(to_queries, candidates.reshape(count, 1, dim))
-    yield _summed(queries, to_asked)
-    yield _summed(by_head, mixed)
+def _backward(gradient: np.ndarray, *kept: Any) -> tuple[np.ndarray, ...]:
+    candidates, actions, query, key, value, _, heads, scale, queries, asked, lists, weights, mixed = kept
+    rows, gradient = candidates.reshape(queries.shape), gradient.reshape(queries.shape)
+    to_asked, to_actions, _ = attend.backward(
+        _spread(gradient, value, heads), asked, actions, None, lists, 1, weights
+    )
+    to_queries = scale * _narrow(to_asked, key, heads)
+    to_maps = _to_map(to_queries, rows, 1), _to_map(queries, to_asked, heads), _to_map(gradient, mixed, heads)
+    return _spread(to_queries, query, 1).reshape(candidates.shape), to_actions, *to_maps
 
 
 attend_unprojected = differentiable(_forward, _backward)
+
+
+# Compiled with other files' code, whose digest is 02651f11b9ed.

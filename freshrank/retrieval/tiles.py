@@ -18,6 +18,7 @@ from freshrank.retrieval.lanes import (
     store,
     store_some,
     transpose_tile,
+    where_above,
 )
 from freshrank.retrieval.powers import exp
 
@@ -73,6 +74,17 @@ def as_scratch(source: np.ndarray) -> np.ndarray:
     target = scratch(source.shape[0], source.shape[1])
     copy(source, target)
     return target
+
+
+@njit((_Matrix, _Matrix), cache=True, nogil=True)
+def zero_below(gate: np.ndarray, values: np.ndarray) -> None:
+    """Where `gate` is not above zero: ReLU, or its gradient. A NaN passes, so that the learner sees it."""
+    zero, least = splat(0, WIDE), splat(1e-37, WIDE)
+    for i in range(len(gate)):
+        for n in range(0, gate.shape[1], WIDE):
+            at, some = i * values.strides[0] // 4 + n, gate.shape[1] - n
+            open_by = load_some(gate, i * gate.strides[0] // 4 + n, some, 0)
+            store_some(values, at, some, where_above(least, open_by, zero, load_some(values, at, some, 0)))
 
 
 @njit((_Matrix,), cache=True, nogil=True)
@@ -136,9 +148,37 @@ def _add_tiles(
 def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray, adds: bool) -> None:
     """Write left × right + bias to `out`, or add it. `left` has any layout, `right` is from `scratch`.
 
-    The bias may be empty. Every column is summed in one order, so equal columns give equal results.
+    The bias may be empty. Every number is summed in one order, so equal rows give equal results.
     """
-    _add_tiles(left, right, 1, bias, out, adds)
+    if len(left) > _ROWS // 2:
+        _add_tiles(left, right, 1, bias, out, adds)
+        return
+    # Half as many rows by twice as many columns.
+    (rows, depth), columns, down = left.shape, out.shape[1], right.strides[0] // 4
+    step, stride, width = left.strides[1] // 4, left.strides[0] // 4, out.strides[0] // 4
+    r = (0, min(1, rows - 1), min(2, rows - 1), rows - 1)
+    for n in range(0, columns if rows else 0, 2 * WIDE):
+        m = n + WIDE if n + WIDE < columns else n
+        a = c = e = g = load_some(bias, n, min(columns - n, len(bias)), 0)
+        b = d = f = h = load_some(bias, m, min(columns - m, len(bias)), 0)
+        if adds:
+            a, b = a + load_some(out, n, columns - n, 0), b + load_some(out, m, columns - m, 0)
+            c += load_some(out, r[1] * width + n, columns - n, 0)
+            d += load_some(out, r[1] * width + m, columns - m, 0)
+            e += load_some(out, r[2] * width + n, columns - n, 0)
+            f += load_some(out, r[2] * width + m, columns - m, 0)
+            g += load_some(out, r[3] * width + n, columns - n, 0)
+            h += load_some(out, r[3] * width + m, columns - m, 0)
+        for k in range(depth):
+            v, w, at = load(right, k * down + n, WIDE), load(right, k * down + m, WIDE), k * step
+            one, two = _at(left, r[0] * stride + at), _at(left, r[1] * stride + at)
+            three, four = _at(left, r[2] * stride + at), _at(left, r[3] * stride + at)
+            a, b, c, d = a + one * v, b + one * w, c + two * v, d + two * w
+            e, f, g, h = e + three * v, f + three * w, g + four * v, h + four * w
+        sums = a, b, c, d, e, f, g, h
+        for tile in range(2 * rows):
+            start = n + tile % 2 * WIDE
+            store_some(out, tile // 2 * width + start, columns - start, sums[tile])
 
 
 @njit((_Matrix, _Matrix, int64), cache=True, nogil=True)

@@ -1,5 +1,7 @@
 """Each compiled operation against torch's own, in values and in gradients."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from torch.nn.functional import linear, normalize
 from freshrank.models.affine import affine, product
 from freshrank.models.cosines import cosines_with, squash, unit
 from freshrank.models.hard_losses import hard_losses
+from freshrank.models.interaction import Tower
 from freshrank.models.mind import Mind
 from freshrank.models.ranker import Ranker
 from freshrank.models.recipes import RANKERS
@@ -85,6 +88,17 @@ def test_transacts_output(seed, columns, width):
     pooled = tokens.masked_fill(~mask, -1e9).amax(2) * mask.any(2)
     slow = 0.25 * torch.cat([(tokens * mask)[:, :, :columns].flatten(2), pooled], -1)
     assert_same_values_and_gradients(columns_and_max(tokens, present, columns, 0.25), slow, [tokens], random)
+
+
+@given(seeds, st.sampled_from([4, 30, 64]), sizes, st.sampled_from([1, 2, 9]))
+def test_a_tower_of_two_layers(seed, hidden, inputs, count):
+    random = np.random.default_rng(seed)
+    tower, x = (
+        randomised(Tower(SimpleNamespace(hidden=hidden), inputs), random),
+        normal(random, 2, count, inputs),
+    )
+    fast, slow = (torch.cat(mixed, -1) / inputs**0.5 for mixed in (tower(x), by_tensors(lambda: tower(x))))
+    assert_same_values_and_gradients(fast, slow, [x, *tower.parameters()], random)
 
 
 def plain_squash(vectors):
