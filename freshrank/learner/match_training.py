@@ -34,12 +34,26 @@ class RecentItems(Values):
             [popular, random.integers(1, catalog_size, _NEGATIVES // 2)], dtype=np.int32
         )
         negatives.sort()
+        return (
+            negatives,
+            _log_chances(recent, targets, catalog_size),
+            _log_chances(recent, negatives, catalog_size),
+        )
 
-        def log_chance(rows: np.ndarray) -> np.ndarray:
-            copies = np.searchsorted(recent, rows, "right") - np.searchsorted(recent, rows)
-            return np.log(copies / max(1, len(recent)) + 1 / catalog_size).astype(np.float32)
 
-        return negatives, log_chance(targets), log_chance(negatives)
+@njit(cache=True, nogil=True)
+def _log_chances(recent: np.ndarray, rows: np.ndarray, catalog_size: int) -> np.ndarray:
+    """`recent` is sorted. The searches go side by side, without branches, so that their reads overlap."""
+    starts, ends, span = np.zeros(len(rows), np.uint32), np.zeros(len(rows), np.uint32), len(recent)
+    while span:
+        half, span = (span + 1) // 2, span // 2
+        for i in range(len(rows)):
+            starts[i] += half * (recent[starts[i] + half - 1] < rows[i])
+            ends[i] += half * (recent[ends[i] + half - 1] <= rows[i])
+    chances = np.empty(len(rows), np.float32)
+    for i in range(len(rows)):
+        chances[i] = np.log((ends[i] - starts[i]) / max(1, len(recent)) + 1 / catalog_size)
+    return chances
 
 
 def slate_draws(picks: np.ndarray, random: np.random.Generator) -> np.ndarray:

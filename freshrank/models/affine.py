@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import linear
 
 from freshrank.models.compiled import compiles, differentiable
-from freshrank.retrieval.tiles import NO_BIAS, products
+from freshrank.retrieval.tiles import NO_BIAS, column_sums, products
 
 
 def affine(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -31,7 +31,7 @@ def _affine_backward(
 ) -> Iterator[np.ndarray]:
     rows = gradient.reshape(1, -1, len(weight))
     yield products(rows.mT, x.reshape(1, -1, x.shape[-1]), NO_BIAS)[0]
-    yield np.einsum("ij->j", rows[0]) if len(bias) else bias
+    yield column_sums(np.ascontiguousarray(rows[0])) if len(bias) else bias
     yield products(rows, weight[None], NO_BIAS).reshape(x.shape)
 
 

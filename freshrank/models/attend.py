@@ -46,7 +46,7 @@ def backward(
     scores, _, spread = _loops(keys.shape[-1] // heads)
     by_weight = scores(gradient.ravel(), (keys if values is None else values).ravel(), chosen, heads, 0.0)
     sums = aligned(keys.size * (1 if values is None else 2))
-    sums.fill(0)
+    sums.view(np.uint8).fill(0)  # as bytes, it is one call of memset
     to_keys, to_values = sums[: keys.size], sums[len(sums) - keys.size :]
     to_queries = spread(
         weights, by_weight, gradient.ravel(), queries.ravel(), keys.ravel(), chosen, to_keys, to_values

@@ -20,30 +20,34 @@ def arrays(*inputs: Any, strided: bool = False) -> list[Any]:
 
 
 def differentiable(
-    forward: Callable[..., Any], backward: Callable[..., Iterable[np.ndarray]], strided: bool = False
-) -> Callable[..., torch.Tensor]:
-    """An operation on tensors. `forward` takes their `arrays`, and gives a result, or that and more to keep.
+    forward: Callable[..., Any],
+    backward: Callable[..., Iterable[np.ndarray]],
+    strided: bool = False,
+    results: int = 1,
+) -> Callable[..., Any]:
+    """An operation on tensors. `forward` takes their `arrays`, and gives the results and any more to keep.
 
-    `backward` takes the result's gradient, the inputs and what was kept, and gives the inputs' gradients
+    `backward` takes the results' gradients, the inputs and what was kept, and gives the inputs' gradients
     in order. It is read only as far as they are needed, so a generator can save work.
     """
 
-    def run(inputs: tuple[Any, ...]) -> tuple[torch.Tensor, list[Any]]:
+    def run(inputs: tuple[Any, ...]) -> tuple[Any, list[Any]]:
         given = arrays(*inputs, strided=strided)
-        result, *kept = found if isinstance(found := forward(*given), tuple) else (found,)
-        return torch.from_numpy(result), given + kept
+        found = made if isinstance(made := forward(*given), tuple) else (made,)
+        tensors = tuple(map(torch.from_numpy, found[:results]))
+        return tensors if results > 1 else tensors[0], [*given, *found[results:]]
 
     class Compiled(torch.autograd.Function):
         @staticmethod
-        def forward(context: Any, *inputs: Any) -> torch.Tensor:
+        def forward(context: Any, *inputs: Any) -> Any:
             result, context.kept = run(inputs)
             return result
 
         @staticmethod
-        def backward(context: Any, *gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
             needed = context.needs_input_grad
-            found = backward(*arrays(*gradient, strided=strided), *context.kept)
+            found = backward(*arrays(*gradients, strided=strided), *context.kept)
             parts = list(islice(found, len(needed) - needed[::-1].index(True)))
-            return tuple(torch.from_numpy(parts[i]) if wanted else None for i, wanted in enumerate(needed))
+            return tuple([torch.from_numpy(parts[i]) if wanted else None for i, wanted in enumerate(needed)])
 
     return lambda *inputs: Compiled.apply(*inputs) if torch.is_grad_enabled() else run(inputs)[0]

@@ -6,6 +6,7 @@ from numba import njit
 from freshrank.models.compiled import differentiable
 from freshrank.retrieval.lanes import (
     WIDE,
+    aligned,
     larger,
     largest,
     load,
@@ -28,15 +29,14 @@ def _losses(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Also the slope of each loss by each item's cosine, and the interest that is nearest to that item."""
     (requests, most, dim), items, none = interests.shape, offsets.shape[1], np.empty(0, np.float32)
-    losses, slopes, nearest = (
+    stride = -(-items // WIDE) * WIDE
+    losses, (slopes, nearest) = (
         np.empty(requests, np.float32),
-        scratch(requests, items),
-        scratch(requests, items),
+        aligned(2 * requests * stride).reshape(2, requests, stride),
     )
     # Column 0 is each request's own target.
     columns, cosines, flat = scratch(dim, items), scratch(_REQUESTS * most, items), interests.reshape(-1, dim)
     copy(negatives.T, columns[:, 1:])
-    stride = cosines.strides[0] // 4
     for r in range(requests):
         first = r % _REQUESTS * most
         if not first:
@@ -121,4 +121,4 @@ def _losses_back(
 hard_losses = differentiable(_losses, _losses_back)
 
 
-# Compiled with other files' code, whose digest is 02651f11b9ed.
+# Compiled with other files' code, whose digest is 977b40e0a7b7.

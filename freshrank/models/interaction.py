@@ -143,8 +143,7 @@ class Tower(nn.Module):
         if self._is_plain and self.shortcut and shared is None and wide is None and compiles(x):
             layers = self.first, self.rest[1], self.heads
             weights = (part for layer in layers for part in (layer.weight, layer.bias))
-            both = two_layers(x.flatten(0, -2), *weights, self.shortcut.weight).unflatten(0, x.shape[:-1])
-            return Mixed(*both.split_with_sizes([both.shape[-1] - 2, 2], -1))
+            return Mixed(*two_layers(x, *weights, self.shortcut.weight))
         weight: torch.Tensor = self.first.weight
         bias: torch.Tensor = self.first.bias
         width = self.first.out_features

@@ -13,6 +13,7 @@ from freshrank.models.embedding import Embedding, ItemEmbedding, summed
 from freshrank.models.hard_losses import hard_losses
 from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.network import Linear, Network
+from freshrank.models.profiled import profiled
 from freshrank.models.routed import HEAVIEST, ROUNDS, routed_sums
 from freshrank.models.sizes import Sizes
 from freshrank.models.transfer import Array
@@ -109,8 +110,12 @@ class Mind(Network):
 
     def _interests(self, prepared: Any, tokens: Array) -> torch.Tensor:
         capsules, spare = self.history(prepared, self.items)
-        profile = self.tokens.bag(tokens)[:, None].expand_as(capsules)
-        interests = capsules + profile + self.narrow(self.widen(torch.cat([capsules, profile], -1)).relu())
+        profile, widen, narrow = self.tokens.bag(tokens), self.widen, self.narrow
+        if compiles(capsules):
+            interests = profiled(capsules, profile, widen.weight, widen.bias, narrow.weight, narrow.bias)
+        else:
+            profile = profile[:, None].expand_as(capsules)
+            interests = capsules + profile + narrow(widen(torch.cat([capsules, profile], -1)).relu())
         if not spare.is_cpu or spare.numpy().any():
             interests = torch.where(spare, interests[:, :1], interests)
         return unit(interests)

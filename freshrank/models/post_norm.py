@@ -149,4 +149,4 @@ def _run(gradient: np.ndarray, tokens: np.ndarray, *rest: Any) -> Parts:
 post_norm = differentiable(lambda tokens, *rest: _run(tokens[:0], tokens, *rest)[0], _run)
 
 
-# Compiled with other files' code, whose digest is 02651f11b9ed.
+# Compiled with other files' code, whose digest is 977b40e0a7b7.

@@ -1,10 +1,12 @@
 """A `Tower` of two ReLU layers as one compiled operation. For a batch, its nodes cost more than its sums."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from freshrank.models.compiled import differentiable
-from freshrank.retrieval.tiles import as_scratch, copy, multiply, scratch, zero_below
+from freshrank.retrieval.tiles import as_scratch, column_sums, copy, multiply, scratch, zero_below
 
 SHORTCUT_GAIN = 0.3
 
@@ -20,27 +22,28 @@ def _forward(
     heads_bias: np.ndarray,
     shortcut: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """[n, inputs] → the second layer ‖ the logits. The first layer is made together with the shortcut."""
+    """[n, inputs] → the second layer, and the logits. The first layer is made together with the shortcut."""
     count, width, units = len(x), len(first), len(second)
     joined, bias = scratch(x.shape[1], width + 2), np.zeros(width + 2, np.float32)
     copy(first.T, joined)
     copy((np.float32(SHORTCUT_GAIN) * shortcut).T, joined[:, width:])
     for unit in range(width):
         bias[unit] = first_bias[unit]
-    wide, out = scratch(count, width + 2), np.empty((count, units + 2), np.float32)
+    wide, last, logits = scratch(count, width + 2), scratch(count, units), np.empty((count, 2), np.float32)
     multiply(x, joined, bias, wide, False)
-    copy(wide[:, width:], out[:, units:])
-    hidden, last = wide[:, :width], out[:, :units]
+    copy(wide[:, width:], logits)
+    hidden = wide[:, :width]
     zero_below(hidden, hidden)
     multiply(hidden, as_scratch(second.T), second_bias, last, False)
     zero_below(last, last)
-    multiply(last, as_scratch(heads.T), heads_bias, out[:, units:], True)
-    return out, joined, hidden, as_scratch(last)
+    multiply(last, as_scratch(heads.T), heads_bias, logits, True)
+    return last, logits, joined, hidden
 
 
 @njit(cache=True, nogil=True)
 def _backward(
-    gradient: np.ndarray,
+    from_last: np.ndarray,
+    to_logits: np.ndarray,
     x: np.ndarray,
     second: np.ndarray,
     heads: np.ndarray,
@@ -48,9 +51,9 @@ def _backward(
     hidden: np.ndarray,
     last: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    (count, inputs), (units, width), none = x.shape, second.shape, np.empty(0, np.float32)
-    to_out, to_wide = as_scratch(gradient), scratch(count, width + 2)
-    to_last, to_logits, to_hidden = to_out[:, :units], to_out[:, units:], to_wide[:, :width]
+    (count, inputs), width, none = x.shape, second.shape[1], np.empty(0, np.float32)
+    to_last, to_wide = as_scratch(from_last), scratch(count, width + 2)
+    to_hidden = to_wide[:, :width]
     multiply(to_logits, as_scratch(heads), none, to_last, True)
     zero_below(last, to_last)
     multiply(to_last, as_scratch(second), none, to_hidden, False)
@@ -62,28 +65,32 @@ def _backward(
     multiply(to_wide.T, as_scratch(x), none, to_joined, False)
     multiply(to_last.T, hidden, none, to_second, False)
     multiply(to_logits.T, last, none, to_heads, False)
-    ones, sums = np.ones((1, count), np.float32), scratch(2, max(width, units + 2))
-    multiply(ones, to_wide, none, sums[:1, :width], False)
-    multiply(ones, to_out, none, sums[1:, : units + 2], False)
-    to_shortcut = np.float32(SHORTCUT_GAIN) * to_joined[width:]
+    to_biases, to_shortcut = column_sums(to_wide), np.float32(SHORTCUT_GAIN) * to_joined[width:]
     return (
         to_x,
         to_joined[:width],
-        sums[0, :width],
+        to_biases[:width],
         to_second,
-        sums[1, :units],
+        column_sums(to_last),
         to_heads,
-        sums[1, units : units + 2],
+        to_biases[width:],
         to_shortcut,
     )
 
 
-def _gradients(gradient: np.ndarray, *kept: np.ndarray) -> tuple[np.ndarray, ...]:
+def _results(x: np.ndarray, *weights: Any) -> tuple[np.ndarray, ...]:
+    last, logits, joined, hidden = _forward(x.reshape(-1, x.shape[-1]), *weights)
+    return last.reshape(*x.shape[:-1], -1), logits.reshape(*x.shape[:-1], 2), joined, hidden, last
+
+
+def _gradients(from_last: np.ndarray, from_logits: np.ndarray, *kept: np.ndarray) -> tuple[np.ndarray, ...]:
     x, _, _, second, _, heads, _, _, joined, hidden, last = kept
-    return _backward(gradient, x, second, heads, joined, hidden, last)
+    of_last, of_logits, rows = (part.reshape(len(last), -1) for part in (from_last, from_logits, x))
+    to_x, *others = _backward(of_last, of_logits, rows, second, heads, joined, hidden, last)
+    return to_x.reshape(x.shape), *others
 
 
-two_layers = differentiable(_forward, _gradients)
+two_layers = differentiable(_results, _gradients, results=2)
 
 
-# Compiled with other files' code, whose digest is 02651f11b9ed.
+# Compiled with other files' code, whose digest is 977b40e0a7b7.

@@ -16,7 +16,7 @@ from freshrank.retrieval.lanes import (
     total,
     where_above,
 )
-from freshrank.retrieval.tiles import as_scratch, clear, copy, multiply, scratch, softmax_down
+from freshrank.retrieval.tiles import add, as_scratch, clear, copy, multiply, scratch, softmax_down
 
 _NO_GRADIENT = np.zeros((0, 0, 0, 0), np.float32)
 
@@ -117,10 +117,7 @@ def _attend(
             multiply(weights, by_row, none, to_table, c > 0)
             multiply(table, by_column, none, to_weights, False)
             _weigh_back(weights, to_weights, to_among, from_candidates[c])
-            for i in range(length):
-                for d in range(0, part, WIDE):
-                    at, row = (r * length + i) * part + d, load(by_row, i * by_row.strides[0] // 4 + d, WIDE)
-                    store_some(to_actions, at, part - d, load_some(to_actions, at, part - d, 0) + row)
+            add(by_row[:, :part], to_actions[r])
         copy(asked[r], of_candidates)
         multiply(from_candidates, rows, none, to_asked[r], False)
         multiply(from_candidates.T, of_candidates, none, to_actions[r], True)
@@ -187,4 +184,4 @@ attended = differentiable(
 columns_and_max = differentiable(_compress, _compress_back)
 
 
-# Compiled with other files' code, whose digest is 02651f11b9ed.
+# Compiled with other files' code, whose digest is 977b40e0a7b7.

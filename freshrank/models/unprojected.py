@@ -83,4 +83,4 @@ def _backward(gradient: np.ndarray, *kept: Any) -> tuple[np.ndarray, ...]:
 attend_unprojected = differentiable(_forward, _backward)
 
 
-# Compiled with other files' code, whose digest is 02651f11b9ed.
+# Compiled with other files' code, whose digest is 977b40e0a7b7.

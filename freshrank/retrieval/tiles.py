@@ -88,6 +88,26 @@ def zero_below(gate: np.ndarray, values: np.ndarray) -> None:
 
 
 @njit((_Matrix,), cache=True, nogil=True)
+def column_sums(matrix: np.ndarray) -> np.ndarray:
+    (rows, columns), found = matrix.shape, np.empty(matrix.shape[1], np.float32)
+    for n in range(0, columns, WIDE):
+        sums = splat(0, WIDE)
+        for i in range(rows):
+            sums += load_some(matrix, i * matrix.strides[0] // 4 + n, columns - n, 0)
+        store_some(found, n, columns - n, sums)
+    return found
+
+
+@njit((_Matrix, _Matrix), cache=True, nogil=True)
+def add(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        for n in range(0, source.shape[1], WIDE):
+            at, some = i * target.strides[0] // 4 + n, source.shape[1] - n
+            added = load_some(source, i * source.strides[0] // 4 + n, some, 0)
+            store_some(target, at, some, load_some(target, at, some, 0) + added)
+
+
+@njit((_Matrix,), cache=True, nogil=True)
 def softmax_down(logits: np.ndarray) -> None:
     """In place, in each column of a matrix from `scratch`. That way no sum runs across a register."""
     rows, stride = len(logits), logits.strides[0] // 4
