@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numba import njit
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -32,12 +33,8 @@ class TargetAttention(nn.Module):
         The actions that are `present` come first.
         """
         if actions.is_cpu and not gaze:
-            listed = np.where(
-                present.numpy(), np.arange(present.numel(), dtype=np.int32).reshape(present.shape), -1
-            )
-            return self.over_chosen(
-                candidates, actions.flatten(0, 1), listed[:, None].repeat(candidates.shape[1], 1)
-            )
+            listed = _places(np.ascontiguousarray(present.numpy()), candidates.shape[1])
+            return self.over_chosen(candidates, actions.flatten(0, 1), listed)
         queries, keys, values = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [requests, heads, …, dim / heads]
             for x in (self.query(candidates) * self.scale, self.key(actions), self.value(actions))
@@ -112,3 +109,15 @@ class TargetAttention(nn.Module):
             in_runs(attend_to, chosen.shape[1], chosen.shape[2] * candidates[:, 0].numel(), chosen.device)
             * present[..., :1]
         )
+
+
+@njit(cache=True, nogil=True)
+def _places(present: np.ndarray, candidates: int) -> np.ndarray:
+    """[requests, candidates, actions]: each action's place among all the requests', or −1."""
+    requests, length = present.shape
+    found = np.empty((requests, candidates, length), np.int32)
+    for r in range(requests):
+        for c in range(candidates):
+            for i in range(length):
+                found[r, c, i] = r * length + i if present[r, i] else -1
+    return found

@@ -87,6 +87,25 @@ def scatter(
     return count
 
 
+@njit(cache=True, nogil=True)
+def _by_page(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows nearly sorted, and where each stood. Neighbours share the work of finding their page."""
+    shift = 0
+    while size >> shift > len(rows) // 4:
+        shift += 1
+    starts = np.zeros((size >> shift) + 2, np.uint32)
+    for row in rows:
+        starts[np.uint32(row >> shift) + 1] += 1
+    for i in range(1, len(starts)):
+        starts[i] += starts[i - 1]
+    ordered, places = np.empty_like(rows), np.empty(len(rows), np.int32)
+    for place, row in enumerate(rows):
+        bucket = np.uint32(row >> shift)
+        ordered[starts[bucket]], places[starts[bucket]] = row, place
+        starts[bucket] += 1
+    return ordered, places
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def adagrad(
     vectors: np.ndarray,
@@ -100,16 +119,19 @@ def adagrad(
 ) -> None:
     """A step of distinct rows. If there are planes, each block is hashed while it is in the cache."""
     dim, steps, laid_out = gradients.shape[1], np.empty(BLOCK, np.float32), by_word(planes)
+    rows, places = _by_page(rows, len(vectors))
     for start in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - start)
         # In short loops, as one row's whole work would be a long chain that little can overlap.
         for i in range(start, start + count):
+            ahead = min(i + BLOCK, len(rows) - 1)
+            prefetch(gradients, places[ahead])
             if not len(planes):
-                prefetch(vectors, rows[min(i + BLOCK, len(rows) - 1)])
-                prefetch(squares, rows[min(i + BLOCK, len(rows) - 1)])
+                prefetch(vectors, rows[ahead])
+                prefetch(squares, rows[ahead])
             row, sums = np.uint32(rows[i]), splat(0, WIDE)
             for d in range(0, dim, WIDE):
-                part = load_some(gradients, i * dim + d, dim - d, 0)
+                part = load_some(gradients, places[i] * dim + d, dim - d, 0)
                 sums += part * part
             squares[row] = steps[i - start] = np.float32(KEEP) * squares[row] + total(sums)
         for i in range(count):
@@ -118,7 +140,7 @@ def adagrad(
             for i in range(count):
                 at, gradient = (
                     rows[start + i] * dim + d,
-                    load_some(gradients, (start + i) * dim + d, dim - d, 0),
+                    load_some(gradients, places[start + i] * dim + d, dim - d, 0),
                 )
                 store_some(vectors, at, dim - d, load_some(vectors, at, dim - d, 0) - steps[i] * gradient)
         if len(planes):
@@ -134,4 +156,4 @@ def pull(centres: np.ndarray, vectors: np.ndarray, rows: np.ndarray, tokens: np.
                     centres[token, d] += np.float32(0.02) * (vectors[row, d] - centres[token, d])
 
 
-# Compiled with other files' code, whose digest is a5c88bc2bb4d.
+# Compiled with other files' code, whose digest is 26213a2729b6.

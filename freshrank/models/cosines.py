@@ -100,4 +100,4 @@ def cosines_with(queries: np.ndarray, table: np.ndarray, rows: np.ndarray) -> np
     return found
 
 
-# Compiled with other files' code, whose digest is 7d1d2a307c90.
+# Compiled with other files' code, whose digest is ea3265dc7087.

@@ -1,5 +1,7 @@
 """The base of every trained model: dense weights in one flat array, plus its embedding tables."""
 
+import math
+
 import numpy as np
 import torch
 from numba import njit
@@ -64,7 +66,7 @@ class Network(nn.Module):
         fetched = self.link.fetch_gradients()
         sparse = [(table, *table.gradients(fetched.get(name, ()))) for name, table in self.embeddings.items()]
         norms = [np.vdot(self._gradient, self._gradient), *(np.vdot(sums, sums) for _, _, sums in sparse)]
-        finite = bool(np.isfinite(np.array([loss.item(), *norms])).all())
+        finite = all(map(math.isfinite, [loss.item(), *norms]))
         if finite:
             self.dense["train_steps"][0] += 1
             steps = self.dense["train_steps"][0]

@@ -103,4 +103,4 @@ def _route_back(
 routed_sums = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:3], *kept[-2:]))
 
 
-# Compiled with other files' code, whose digest is 9926f1476256.
+# Compiled with other files' code, whose digest is fac729c0f831.

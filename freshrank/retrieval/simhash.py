@@ -52,17 +52,19 @@ def hash_block(
     quick sum counts only where its rounding cannot have changed a sign.
     """
     dim, words, count = vectors.shape[1], fingerprints.shape[1], min(BLOCK, len(rows))
-    doubts = np.empty(BLOCK, np.float32)
+    doubts = np.zeros(BLOCK, np.float32)
     for i in range(count):
         squares = lanes.splat(0, WIDE)
         for d in range(0, dim, WIDE):
             part = lanes.load_some(vectors, rows[i] * dim + d, dim - d, 0)
             squares += part * part
-        doubts[i] = np.float32(dim * 2.0**-22) * np.sqrt(lanes.total(squares)) + np.float32(1e-20)
+        doubts[i] = lanes.total(squares)
+    for i in range(BLOCK):
+        doubts[i] = np.float32(dim * 2.0**-22) * np.sqrt(doubts[i]) + np.float32(1e-20)
     for word in range(words):
         for i in range(0, count, 2):  # two at a time, so that neither's additions wait on their own
-            pair = i, min(i + 1, count - 1)
-            for ahead in range(i + BLOCK, min(i + BLOCK + 2, len(rows)) if i // 2 % words == word else 0):
+            pair, turn = (i, min(i + 1, count - 1)), i * words // BLOCK
+            for ahead in range(i + BLOCK, min(i + BLOCK + 2, len(rows)) if turn == word else 0):
                 lanes.prefetch(vectors, rows[ahead])
                 lanes.prefetch(fingerprints, rows[ahead])
                 if len(beside):
