@@ -20,7 +20,7 @@ class Bst(Encoder):
         self.transformer = AppendedTransformer(2 * sizes.dim, sizes.attention_heads, sizes.blocks)
 
     def forward(self, scene: Scene) -> torch.Tensor:
-        actions = scene.recent_side_by_side()  # [requests, actions, 2 dim]
+        actions = torch.cat([scene.recent_items, scene.recent_manners], -1)  # [requests, actions, 2 dim]
         candidates = torch.cat([scene.candidates, self.now.expand_as(scene.candidates)], -1)
 
         def encode(run: slice) -> torch.Tensor:

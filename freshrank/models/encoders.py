@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,15 @@ class Scene:
         """[...] → [..., dim]: item + type + age"""
         return summed((self.items, actions.items), *self.manners(actions))
 
-    def recent_side_by_side(self) -> torch.Tensor:
-        """[requests, short, 2 dim]: item ‖ type + age"""
-        return torch.cat([self.items(self.recent.items), summed(*self.manners(self.recent))], -1)
+    @cached_property
+    def recent_items(self) -> torch.Tensor:
+        """[requests, short, dim]"""
+        return self.items(self.recent.items)
+
+    @cached_property
+    def recent_manners(self) -> torch.Tensor:
+        """[requests, short, dim]: the action's type and age"""
+        return summed(*self.manners(self.recent))
 
 
 class Encoder(nn.Module):

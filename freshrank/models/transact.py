@@ -101,7 +101,7 @@ class TransAct(Encoder):
 
     def forward(self, scene: Scene) -> torch.Tensor:
         dim, present = scene.candidates.shape[-1], scene.unmasked
-        actions = scene.recent_side_by_side()
+        actions = torch.cat([scene.recent_items, scene.recent_manners], -1)
         candidates = pad(scene.candidates, (0, dim)) if self.appends else scene.candidates
 
         def encode(run: slice) -> torch.Tensor:

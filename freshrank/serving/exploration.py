@@ -24,13 +24,13 @@ class Exploration:
         """How many of k places go to new items."""
         return self._random.binomial(k, self._share)
 
-    def places(self) -> list[int]:
-        """Which places of a list of any length do: those at which `count` would have gone up."""
+    def places(self, k: int = _EXPLORED_PLACES) -> list[int]:
+        """Which of a list's first places do: those at which `count` would have gone up."""
         generator, counts = self._random.bit_generator, [0]
         start = generator.state
-        for k in range(1, _EXPLORED_PLACES + 1):
+        for length in range(1, min(k, _EXPLORED_PLACES) + 1):
             generator.state = start
-            counts.append(max(counts[-1], self.count(k)))
+            counts.append(max(counts[-1], self.count(length)))
         return np.flatnonzero(np.diff(counts)).tolist()
 
     def new_items(self, allowed: np.ndarray) -> np.ndarray:

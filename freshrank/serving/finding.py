@@ -50,10 +50,11 @@ class Finder:
         rows, logits, _ = yield from self._rerank(distinct(matches, new))
         if not places:
             return rows[:k], _shares(logits)[:k]
-        # The best of the new displace the last of the others.
+        # The best of the new displace the last of the others, but no match that a first page has before them.
         required = np.isin(rows, new)
         required &= required.cumsum() <= places
-        taken = required | ((~required).cumsum() <= k - required.sum())
+        is_match, first = np.isin(rows, matches), min(Exploration(self._asked).places(k), default=0)
+        taken = np.sort(np.lexsort((~is_match | (is_match.cumsum() > first), ~required))[:k])
         self.explored = np.r_[rows[k:][required[k:]], np.setdiff1d(new, matches)]
         return rows[taken], _shares(logits)[taken]
 

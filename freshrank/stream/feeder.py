@@ -86,8 +86,8 @@ class Feeder:
 
     def checkpoint(self) -> None:
         self.publish()
-        self._commit({})  # waits out a write's sync, or the checkpoint could cover more than the journal
         with self._saving.attempt():
+            self._commit({})  # waits out a write's sync, or the checkpoint could cover more than the journal
             self._learner.checkpoint()
         self.publish()
         for log, position in self._learner.position.items():

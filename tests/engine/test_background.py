@@ -110,10 +110,10 @@ def test_an_outcome_in_the_backlog_finds_its_impression_however_long_it_waited(o
 
 
 @pytest.mark.parametrize(
-    ("owner", "method"), [(Store, "commit"), (Snapshots, "write"), (Snapshots, "announce")]
+    ("owner", "method"), [(Store, "commit"), (Store, "sync"), (Snapshots, "write"), (Snapshots, "announce")]
 )
 def test_a_disk_that_fails_for_a_while_costs_nothing(open_trained, monkeypatch, owner, method):
-    def failing(*_):
+    def failing(*_, **__):
         raise OSError("disk full")
 
     engine, events = open_trained(background=True, checkpoint_events=100), tastes(400, first=3000)

@@ -72,12 +72,22 @@ def test_a_restart_answers_the_same_and_learns_on_as_if_never_stopped(open_engin
     ("owner", "method", "calls"),
     [
         (Store, "commit", 0),
+        (Store, "sync", 0),
         (Snapshots, "write", 0),
-        (Store, "commit", 1),
-        (Snapshots, "announce", 0),
         (Store, "commit", 2),
+        (Store, "sync", 2),
+        (Snapshots, "announce", 0),
+        (Store, "commit", 3),
     ],
-    ids=["the journal", "the snapshot", "the learner's commit", "the pointer", "the journal's trim"],
+    ids=[
+        "the journal",
+        "its sync",
+        "the snapshot",
+        "the learner's commit",
+        "that one's sync",
+        "the pointer",
+        "the journal's trim",
+    ],
 )
 def test_a_failure_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(
     open_engine, undisturbed, monkeypatch, owner, method, calls
@@ -87,10 +97,10 @@ def test_a_failure_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(
     engine.ingest(EVENTS[:100])
     allowed, working = iter(range(calls)), getattr(owner, method)
 
-    def failing(*arguments):
+    def failing(*arguments, **keywords):
         if next(allowed, None) is None:
             raise OSError("disk full")
-        return working(*arguments)
+        return working(*arguments, **keywords)
 
     with monkeypatch.context() as patch:
         patch.setattr(owner, method, failing)

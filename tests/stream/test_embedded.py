@@ -6,7 +6,7 @@ from freshrank.state.store import Store
 
 
 def test_an_item_whose_commit_failed_and_then_landed_with_another_write_is_served(tmp_path, monkeypatch):
-    def failing(*_):
+    def failing(*_, **__):
         raise OSError("disk full")
 
     with Engine(tmp_path, background=True) as engine:
