@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch.nn.functional import linear
 
-from freshrank.models.compiled import compiles, differentiable
-from freshrank.retrieval.tiles import NO_BIAS, column_sums, products
+from freshrank.models.loops.compiled import compiles, differentiable
+from freshrank.retrieval.matrices import column_sums
+from freshrank.retrieval.tiles import NO_BIAS, products
 
 
 def affine(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:

@@ -7,12 +7,12 @@ from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from freshrank.models.affine import affine
-from freshrank.models.attend import attend
 from freshrank.models.gaze import Gaze
+from freshrank.models.loops.attend import attend
+from freshrank.models.loops.unprojected import attend_unprojected
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.transfer import Array
-from freshrank.models.unprojected import attend_unprojected
 
 _SELDOM_CHOSEN = 8  # times for each action, below which projecting it does not pay
 

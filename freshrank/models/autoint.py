@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 from freshrank.models.affine import affine
-from freshrank.models.autoint_loops import served
-from freshrank.models.compiled import arrays, compiles
 from freshrank.models.interaction import Fields, Interaction, Mixed
+from freshrank.models.loops.autoint import served
+from freshrank.models.loops.compiled import arrays, compiles
 from freshrank.models.network import Linear
 from freshrank.models.sizes import Sizes
 from freshrank.models.stack import Stack
@@ -27,11 +27,9 @@ class Interacting(nn.Module):
 
     def joined(self) -> np.ndarray:
         """[4 × dim, dim]: the maps to queries, keys, values and residuals."""
-        attention = self.attention
-        query, *others = arrays(
-            *(one.weight for one in (attention.query, attention.key, attention.value, self.residual))
-        )
-        return np.concatenate([query * np.float32(attention.scale), *others])
+        maps = *self.attention.children(), self.residual
+        query, *others = arrays(*(one.weight for one in maps))
+        return np.concatenate([query * np.float32(self.attention.scale), *others])
 
 
 class AutoInt(Interaction):
@@ -53,17 +51,11 @@ class AutoInt(Interaction):
         return Mixed(both[..., :-2], both[..., -2:])
 
     def _served(self, fields: Fields, *last: np.ndarray) -> np.ndarray:
-        item, attributes, numbers = (
-            x[0] for x in arrays(fields.item, fields.attributes, fields.sent.numbers)
-        )
-        user, context, shared = (
-            x.reshape(1, -1) for x in arrays(fields.user, fields.context, fields.sent.request_numbers)
-        )
+        own = [x[0] for x in arrays(fields.item, fields.attributes, fields.sent.numbers)]
+        shared = [x.reshape(1, -1) for x in arrays(fields.user, fields.context, fields.sent.request_numbers)]
         embed = arrays(self.stack.vectors.weight)[0].reshape(self.stack.groups, -1, self.stack.each)
         maps = np.stack([layer.joined() for layer in self.layers if isinstance(layer, Interacting)])
-        return served(
-            (item, attributes, numbers), (user, context, shared), embed, maps, self.attention_heads, last
-        )
+        return served(tuple(own), tuple(shared), embed, maps, self.attention_heads, last)
 
     @torch.no_grad()
     def attention_maps(self, fields: Fields) -> torch.Tensor:

@@ -5,10 +5,11 @@ import torch
 from numba import boolean, float32, njit
 from torch.nn.functional import normalize
 
-from freshrank.models.bags import sum_rows
-from freshrank.models.compiled import differentiable
+from freshrank.models.loops.bags import sum_rows
+from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval.lanes import WIDE, aligned, load_some, splat, store_some, total
-from freshrank.retrieval.tiles import copy, multiply, scratch
+from freshrank.retrieval.matrices import copy, scratch
+from freshrank.retrieval.tiles import multiply
 
 _SHORTEST = 1e-3  # a vector below this length is scaled as one of this length is
 TINY = 1e-9
@@ -100,4 +101,4 @@ def cosines_with(queries: np.ndarray, table: np.ndarray, rows: np.ndarray) -> np
     return found
 
 
-# Compiled with other files' code, whose digest is ea3265dc7087.
+# Compiled with other files' code, whose digest is 368aa9708932.

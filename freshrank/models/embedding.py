@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from freshrank.models import bags
+from freshrank.models.loops import bags
 from freshrank.models.mirror import Rows
 from freshrank.models.transfer import Array
 from freshrank.retrieval.lanes import aligned

@@ -11,14 +11,14 @@ from torch import nn
 from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
-from freshrank.models.compiled import compiles
 from freshrank.models.embedding import Embedding
 from freshrank.models.inputs import Candidates, Requests
 from freshrank.models.link import Link
+from freshrank.models.loops.compiled import compiles
+from freshrank.models.loops.tower import SHORTCUT_GAIN, two_layers
 from freshrank.models.network import Linear
 from freshrank.models.numbers import CANDIDATE_NUMBERS, REQUEST_NUMBERS
 from freshrank.models.sizes import Sizes
-from freshrank.models.tower_loops import SHORTCUT_GAIN, two_layers
 from freshrank.models.transfer import Array
 
 NUMBERS = CANDIDATE_NUMBERS + REQUEST_NUMBERS

@@ -7,14 +7,14 @@ import torch
 from torch import nn
 
 from freshrank.models.affine import affine
-from freshrank.models.compiled import arrays, compiles
 from freshrank.models.cosines import cosines_with, squash, unit
 from freshrank.models.embedding import Embedding, ItemEmbedding, summed
-from freshrank.models.hard_losses import hard_losses
 from freshrank.models.inputs import TIME_BUCKETS, Requests
+from freshrank.models.loops.compiled import arrays, compiles
+from freshrank.models.loops.losses import hard_losses
+from freshrank.models.loops.profile import profiled
+from freshrank.models.loops.routing import HEAVIEST, ROUNDS, routed_sums
 from freshrank.models.network import Linear, Network
-from freshrank.models.profiled import profiled
-from freshrank.models.routed import HEAVIEST, ROUNDS, routed_sums
 from freshrank.models.sizes import Sizes
 from freshrank.models.transfer import Array
 
@@ -59,12 +59,10 @@ class Routing(nn.Module):
             fixed = present, unwanted, self.starting_logits, bilinear.detach()
             return squash(affine(routed_sums(table(items), manners, self.places, *fixed), bilinear)), spare
         behaviours = unit(table(items))  # [requests, actions, dim]
-        counts = ((self.places + manners[..., 0]).clamp(max=HEAVIEST).exp() * torch.as_tensor(present))[
-            :, None
-        ]
+        counts = (self.places + manners[..., 0]).clamp(max=HEAVIEST).exp() * torch.as_tensor(present)
 
         def capsules(logits: torch.Tensor) -> torch.Tensor:
-            return squash(affine((logits.softmax(1) * counts) @ behaviours, bilinear))
+            return squash(affine((logits.softmax(1) * counts[:, None]) @ behaviours, bilinear))
 
         with torch.no_grad():
             logits = self.starting_logits + spare * -1e9  # [requests, interests, actions]
@@ -162,9 +160,8 @@ class Mind(Network):
         if self.power is None and compiles(interests):
             losses = hard_losses(interests, own, others, offsets, SHARPNESS)
         else:
-            cosines = self._attended(
-                interests, torch.cat([interests @ own[..., None], interests @ others.T], 2)
-            )
+            to_interests = torch.cat([interests @ own[..., None], interests @ others.T], 2)
+            cosines = self._attended(interests, to_interests)
             losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]
         return self.link.fetch(interests.detach(), losses)
 

@@ -5,13 +5,13 @@ from torch import nn
 from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
-from freshrank.models.compiled import compiles
 from freshrank.models.encoders import Encoder, Scene
 from freshrank.models.gaze import Gaze
+from freshrank.models.loops.compiled import compiles
+from freshrank.models.loops.transact import attended, columns_and_max
 from freshrank.models.network import Linear
 from freshrank.models.runs import in_runs
 from freshrank.models.sizes import Sizes
-from freshrank.models.transact_loops import attended, columns_and_max
 from freshrank.models.transformer import AppendedTransformer, PostNorm
 
 _SCALE = 0.25  # brings the output's unit variance near the embeddings'

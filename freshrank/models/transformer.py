@@ -6,11 +6,11 @@ from torch import nn
 from torch.nn.functional import pad
 
 from freshrank.models.affine import affine
-from freshrank.models.attend import attend
-from freshrank.models.compiled import compiles
 from freshrank.models.gaze import Gaze
+from freshrank.models.loops.attend import attend
+from freshrank.models.loops.compiled import compiles
+from freshrank.models.loops.post_norm import post_norm
 from freshrank.models.network import Linear
-from freshrank.models.post_norm import post_norm
 
 _FEED_FORWARD = 32
 

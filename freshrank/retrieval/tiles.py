@@ -1,7 +1,6 @@
-"""Operations on matrices for compiled code. On one thread, its products beat torch's BLAS.
+"""Products of matrices for compiled code. On one thread they beat torch's BLAS.
 
-They start sooner on small matrices, and use AVX-512 on AMD processors too. Unless a docstring says
-otherwise, a matrix may be a view, but the numbers of a row must lie side by side.
+They start sooner on small matrices, and use AVX-512 on AMD processors too.
 """
 
 import numpy as np
@@ -10,121 +9,22 @@ from numba import boolean, float32, int64, njit
 from freshrank.retrieval.lanes import (
     WIDE,
     aligned,
-    larger,
     load,
     load_some,
     loader,
-    splat,
     store,
     store_some,
-    transpose_tile,
-    where_above,
 )
-from freshrank.retrieval.powers import exp
+from freshrank.retrieval.matrices import Matrix, copy, scratch
 
 _ROWS, _DEPTH = 8, 256  # of a tile; its columns are one register's
 _PANELS = 32  # tiles' worth of the right matrix that is laid out at a time
 NO_BIAS = np.zeros(0, np.float32)
 _at = loader([0] * WIDE)
-# One signature for every layout, so that no request meets one that has yet to be compiled.
-_Matrix, _Stack = float32[:, :], float32[:, :, :]
+_Stack = float32[:, :, :]
 
 
-@njit((int64, int64), cache=True, nogil=True)
-def scratch(rows: int, columns: int) -> np.ndarray:
-    """Zeros. Each row is padded to whole registers, which may be read and written."""
-    padded = -(-columns // WIDE) * WIDE
-    numbers = aligned(rows * padded)
-    for i in range(len(numbers)):
-        numbers[i] = 0
-    return numbers.reshape(rows, padded)[:, :columns]
-
-
-@njit((_Matrix,), cache=True, nogil=True)
-def clear(matrix: np.ndarray) -> None:
-    for i in range(len(matrix)):
-        for n in range(0, matrix.shape[1], WIDE):
-            store_some(matrix, i * matrix.strides[0] // 4 + n, matrix.shape[1] - n, splat(0, WIDE))
-
-
-@njit((_Matrix, _Matrix), cache=True, nogil=True)
-def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """The source may have any layout."""
-    (rows, columns), width = source.shape, target.strides[0] // 4
-    down, across = source.strides[0] // 4, source.strides[1] // 4
-    if across == 1:
-        for i in range(rows):
-            for n in range(0, columns, WIDE):
-                store_some(
-                    target, i * width + n, columns - n, load_some(source, i * down + n, columns - n, 0)
-                )
-    elif down == 1:
-        for n in range(0, columns, WIDE):
-            for i in range(0, rows, WIDE):
-                tile = columns - n, rows - i
-                transpose_tile(source, n * across + i, target, i * width + n, (across, width), tile)
-    else:
-        for i in range(rows):
-            for n in range(columns):
-                target[i, n] = source[i, n]
-
-
-@njit((_Matrix,), cache=True, nogil=True)
-def as_scratch(source: np.ndarray) -> np.ndarray:
-    target = scratch(source.shape[0], source.shape[1])
-    copy(source, target)
-    return target
-
-
-@njit((_Matrix, _Matrix), cache=True, nogil=True)
-def zero_below(gate: np.ndarray, values: np.ndarray) -> None:
-    """Where `gate` is not above zero: ReLU, or its gradient. A NaN passes, so that the learner sees it."""
-    zero, least = splat(0, WIDE), splat(1e-37, WIDE)
-    for i in range(len(gate)):
-        for n in range(0, gate.shape[1], WIDE):
-            at, some = i * values.strides[0] // 4 + n, gate.shape[1] - n
-            open_by = load_some(gate, i * gate.strides[0] // 4 + n, some, 0)
-            store_some(values, at, some, where_above(least, open_by, zero, load_some(values, at, some, 0)))
-
-
-@njit((_Matrix,), cache=True, nogil=True)
-def column_sums(matrix: np.ndarray) -> np.ndarray:
-    (rows, columns), found = matrix.shape, np.empty(matrix.shape[1], np.float32)
-    for n in range(0, columns, WIDE):
-        sums = splat(0, WIDE)
-        for i in range(rows):
-            sums += load_some(matrix, i * matrix.strides[0] // 4 + n, columns - n, 0)
-        store_some(found, n, columns - n, sums)
-    return found
-
-
-@njit((_Matrix, _Matrix), cache=True, nogil=True)
-def add(source: np.ndarray, target: np.ndarray) -> None:
-    for i in range(len(source)):
-        for n in range(0, source.shape[1], WIDE):
-            at, some = i * target.strides[0] // 4 + n, source.shape[1] - n
-            added = load_some(source, i * source.strides[0] // 4 + n, some, 0)
-            store_some(target, at, some, load_some(target, at, some, 0) + added)
-
-
-@njit((_Matrix,), cache=True, nogil=True)
-def softmax_down(logits: np.ndarray) -> None:
-    """In place, in each column of a matrix from `scratch`. That way no sum runs across a register."""
-    rows, stride = len(logits), logits.strides[0] // 4
-    for n in range(0, logits.shape[1], WIDE):
-        peaks, sums = splat(-np.inf, WIDE), splat(0, WIDE)
-        for i in range(rows):
-            peaks = larger(load(logits, i * stride + n, WIDE), peaks)
-        for i in range(rows):
-            powers = exp(load(logits, i * stride + n, WIDE) - peaks)
-            store(logits, i * stride + n, powers)
-            sums += powers
-        share = 1 / sums
-        for i in range(rows):
-            store(logits, i * stride + n, load(logits, i * stride + n, WIDE) * share)
-
-
-@njit((_Matrix, _Matrix, int64, float32[::1], _Matrix, boolean), cache=True, nogil=True)
+@njit((Matrix, Matrix, int64, float32[::1], Matrix, boolean), cache=True, nogil=True)
 def _add_tiles(
     left: np.ndarray, right: np.ndarray, across: int, bias: np.ndarray, out: np.ndarray, adds: bool
 ) -> None:
@@ -164,7 +64,7 @@ def _add_tiles(
             store_some(out, s[3] * width + n, some, h)
 
 
-@njit((_Matrix, _Matrix, float32[::1], _Matrix, boolean), cache=True, nogil=True)
+@njit((Matrix, Matrix, float32[::1], Matrix, boolean), cache=True, nogil=True)
 def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray, adds: bool) -> None:
     """Write left × right + bias to `out`, or add it. `left` has any layout, `right` is from `scratch`.
 
@@ -201,18 +101,15 @@ def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndar
             store_some(out, tile // 2 * width + start, columns - start, sums[tile])
 
 
-@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+@njit((Matrix, Matrix, int64), cache=True, nogil=True)
 def _lay_out(right: np.ndarray, panels: np.ndarray, each: int) -> None:
     """As blocks of WIDE columns, `each` rows apart. Memory is read in the order in which it lies."""
     depth, columns = right.shape
     if right.strides[1] == 4:
         for k in range(depth):
             for n in range(0, columns, WIDE):
-                store(
-                    panels,
-                    n * each + k * WIDE,
-                    load_some(right, k * right.strides[0] // 4 + n, columns - n, 0),
-                )
+                part = load_some(right, k * right.strides[0] // 4 + n, columns - n, 0)
+                store(panels, n * each + k * WIDE, part)
     else:
         for n in range(0, columns, WIDE):
             copy(right[:, n : n + WIDE], panels[n // WIDE * each :])
@@ -229,11 +126,9 @@ def products(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarra
             for k in range(0, max(depth, 1), _DEPTH):
                 part = right[one, k : k + _DEPTH, n : n + span]
                 _lay_out(part, panels, each)
-                offsets = bias[n : n if k else len(bias)]
-                _add_tiles(
-                    left[one, :, k : k + _DEPTH], panels, each, offsets, out[one, :, n : n + span], k > 0
-                )
+                offsets, target = bias[n : n if k else len(bias)], out[one, :, n : n + span]
+                _add_tiles(left[one, :, k : k + _DEPTH], panels, each, offsets, target, k > 0)
     return out
 
 
-# Compiled with other files' code, whose digest is 39eae925b3db.
+# Compiled with other files' code, whose digest is 5fa57af190dc.

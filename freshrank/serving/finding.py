@@ -54,7 +54,8 @@ class Finder:
         required = np.isin(rows, new)
         required &= required.cumsum() <= places
         is_match, first = np.isin(rows, matches), min(Exploration(self._asked).places(k), default=0)
-        taken = np.sort(np.lexsort((~is_match | (is_match.cumsum() > first), ~required))[:k])
+        leading = is_match & (is_match.cumsum() <= first)
+        taken = np.sort(np.lexsort((~leading, ~required))[:k])
         self.explored = np.r_[rows[k:][required[k:]], np.setdiff1d(new, matches)]
         return rows[taken], _shares(logits)[taken]
 

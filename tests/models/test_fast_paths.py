@@ -4,11 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshrank.models.attend import attend
 from freshrank.models.attention import TargetAttention
-from freshrank.models.bags import KEEP
 from freshrank.models.embedding import Embedding
 from freshrank.models.gaze import Gaze
+from freshrank.models.loops.attend import attend
+from freshrank.models.loops.bags import KEEP
 from freshrank.models.ranker import Ranker
 from freshrank.models.transact import Block
 from tests.models.support import build, candidates, requests

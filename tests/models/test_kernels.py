@@ -12,13 +12,13 @@ from torch.nn.functional import linear, normalize
 
 from freshrank.models.affine import affine, product
 from freshrank.models.cosines import cosines_with, squash, unit
-from freshrank.models.hard_losses import hard_losses
 from freshrank.models.interaction import Tower
+from freshrank.models.loops.losses import hard_losses
+from freshrank.models.loops.transact import columns_and_max
 from freshrank.models.mind import Mind
 from freshrank.models.ranker import Ranker
 from freshrank.models.recipes import RANKERS
 from freshrank.models.transact import Block
-from freshrank.models.transact_loops import columns_and_max
 from freshrank.models.transformer import PostNorm, SelfAttention
 from freshrank.retrieval import lanes
 from freshrank.retrieval.lanes import LANES

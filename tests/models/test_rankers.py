@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from freshrank.models import bags
 from freshrank.models.din import LongMean
 from freshrank.models.encoders import HammingAttention
+from freshrank.models.loops import bags
 from freshrank.models.ranker import RANKERS, Ranker
 from freshrank.models.transact import TransAct
 from freshrank.models.ubr import Bm25Attention

@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit
 
 from freshrank.retrieval.lanes import WIDE, larger, load, splat, store
-from freshrank.retrieval.tiles import copy, multiply, scratch, softmax_down
+from freshrank.retrieval.matrices import copy, scratch, softmax_down
+from freshrank.retrieval.tiles import multiply
 
 _BLOCK = 2 * WIDE
 _OWN_IDS, _IDS = 2, 4  # the fields that come first: two of the candidate's, and then two of the request's
@@ -29,10 +30,8 @@ def _interact(projected: np.ndarray, fields: int, heads: int, weights: np.ndarra
                 for at in range(0, width, _BLOCK):
                     one = load(projected, 4 * pair[0] * part + head + at, _BLOCK)
                     two = load(projected, 4 * pair[1] * part + head + at, _BLOCK)
-                    key, following = (
-                        load(projected, keys[0] + at, _BLOCK),
-                        load(projected, keys[1] + at, _BLOCK),
-                    )
+                    key = load(projected, keys[0] + at, _BLOCK)
+                    following = load(projected, keys[1] + at, _BLOCK)
                     a, b, c, d = a + one * key, b + two * key, c + one * following, d + two * following
                 for place, logits in enumerate((a, b, c, d)):
                     store(weights, (2 * j + place) * _BLOCK, logits)
@@ -50,8 +49,8 @@ def _interact(projected: np.ndarray, fields: int, heads: int, weights: np.ndarra
 
 @njit(cache=True, nogil=True)
 def served(
-    own: tuple[np.ndarray, np.ndarray, np.ndarray],
-    shared: tuple[np.ndarray, np.ndarray, np.ndarray],
+    own: tuple[np.ndarray, ...],
+    shared: tuple[np.ndarray, ...],
     embed: np.ndarray,
     layers: np.ndarray,
     heads: int,
@@ -65,16 +64,10 @@ def served(
     fields, out = _IDS + groups, np.empty((count, len(last[0])), np.float32)
     inputs, x = scratch(_IDS * dim + groups * each, _BLOCK), scratch(fields * dim, _BLOCK)
     first, later = scratch(fields * 4 * dim, _BLOCK), scratch(fields * 4 * dim * (len(layers) > 1), _BLOCK)
-    weights, results, numbers = (
-        scratch(fields + 1, 2 * _BLOCK),
-        scratch(len(last[0]), _BLOCK),
-        inputs[_IDS * dim :],
-    )
-    for values, start in (
-        (shared[0], _OWN_IDS * dim),
-        (shared[1], (_IDS - 1) * dim),
-        (shared[2], _IDS * dim + numbered),
-    ):
+    weights, results = scratch(fields + 1, 2 * _BLOCK), scratch(len(last[0]), _BLOCK)
+    numbers, starts = inputs[_IDS * dim :], (_OWN_IDS * dim, (_IDS - 1) * dim, _IDS * dim + numbered)
+    for part, start in enumerate(starts):
+        values = shared[part]
         for d in range(values.shape[1]):
             store(inputs, (start + d) * _BLOCK, splat(values[0, d], _BLOCK))
     # A group's vectors and the first layer's maps fold into one product.
@@ -105,4 +98,4 @@ def served(
     return out
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
+from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval.lanes import (
     WIDE,
     aligned,
@@ -16,7 +16,8 @@ from freshrank.retrieval.lanes import (
     total,
     where_above,
 )
-from freshrank.retrieval.tiles import add, as_scratch, clear, copy, multiply, scratch, softmax_down
+from freshrank.retrieval.matrices import add, as_scratch, clear, copy, scratch, softmax_down
+from freshrank.retrieval.tiles import multiply
 
 _NO_GRADIENT = np.zeros((0, 0, 0, 0), np.float32)
 
@@ -63,31 +64,16 @@ def _attend(
     """The tokens or, given their gradient, those of the inputs. For that, the weights are computed again."""
     (requests, count, width), (_, length, part), none = own.shape, actions.shape, np.empty(0, np.float32)
     backward, ones = len(gradient) > 0, np.ones((1, length), np.float32)
-    tokens = aligned((not backward) * own.size * length).reshape(
-        requests * (not backward), count, length, width
-    )
-    to_actions = aligned(backward * actions.size).reshape(requests * backward, length, part)
-    to_asked, to_own, to_asks, to_values = (
-        np.empty_like(asked),
-        np.empty_like(own),
-        scratch(part, part),
-        scratch(width, part),
-    )
-    asks_in, values_in = as_scratch(asks), as_scratch(values)
-    asks_out, values_out = as_scratch(asks.T), as_scratch(values.T)
-    rows, queries, keys, asking = (
-        scratch(length, part),
-        scratch(length, part),
-        scratch(part, length),
-        scratch(part, length),
-    )
+    made = 0 if backward else requests
+    tokens = aligned(made * count * length * width).reshape(made, count, length, width)
+    to_actions = aligned((requests - made) * length * part).reshape(requests - made, length, part)
+    to_asked, to_own = np.empty_like(asked), np.empty_like(own)
+    asks_in, asks_out, to_asks = as_scratch(asks), as_scratch(asks.T), scratch(part, part)
+    values_in, values_out, to_values = as_scratch(values), as_scratch(values.T), scratch(width, part)
+    rows, queries = scratch(length, part), scratch(length, part)
+    keys, asking, by_column = scratch(part, length), scratch(part, length), scratch(width, length)
     among, weights, to_among, to_weights = [scratch(length, length) for _ in range(4)]
-    table, to_table, by_row, by_column = (
-        scratch(length, width),
-        scratch(length, width),
-        scratch(length, width),
-        scratch(width, length),
-    )
+    table, to_table, by_row = [scratch(length, width) for _ in range(3)]
     from_candidates, of_candidates = scratch(count, length), scratch(count, part)
     for r in range(requests):
         copy(actions[r], rows)
@@ -184,4 +170,4 @@ attended = differentiable(
 columns_and_max = differentiable(_compress, _compress_back)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

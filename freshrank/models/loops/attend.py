@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numba import njit
 
-from freshrank.models.compiled import differentiable
+from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval import lanes
 from freshrank.retrieval.lanes import LANES, aligned
 from freshrank.retrieval.powers import exp

@@ -8,18 +8,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
-from freshrank.retrieval.lanes import (
-    WIDE,
-    aligned,
-    load,
-    load_some,
-    splat,
-    store,
-    store_some,
-    total,
-)
-from freshrank.retrieval.tiles import as_scratch, copy, multiply, scratch, zero_below
+from freshrank.models.loops.compiled import differentiable
+from freshrank.retrieval.lanes import WIDE, aligned, load, load_some, splat, store, store_some, total
+from freshrank.retrieval.matrices import as_scratch, copy, scratch, zero_below
+from freshrank.retrieval.tiles import multiply
 
 _BLOCK = 48  # tokens
 Pair = tuple[np.ndarray, np.ndarray]
@@ -101,11 +93,8 @@ def _passes(
     for start in range(0, count, _BLOCK):
         n = min(_BLOCK, count - start)
         normed, summed, by = wide[:n], wide[_BLOCK:][:n], wide[2 * _BLOCK :][:n]
-        standards, active, result = (
-            (wide[3 * _BLOCK :], wide[4 * _BLOCK :]),
-            hidden[:n],
-            out[start : start + n],
-        )
+        standards = wide[3 * _BLOCK :], wide[4 * _BLOCK :]
+        active, result = hidden[:n], out[start : start + n]
         _norm(tokens[start : start + n], first, eps, standards[0], scales[0], normed)
         multiply(normed, up, widen[1], active, False)
         zero_below(active, active)
@@ -129,24 +118,13 @@ def _passes(
 
 def _run(gradient: np.ndarray, tokens: np.ndarray, *rest: Any) -> Parts:
     rows, by_row = (part.reshape(-1, tokens.shape[-1]) for part in (tokens, gradient))
-    out, norms, up, up_bias, down, down_bias = _passes(
-        rows, by_row, rest[:2], rest[2:4], rest[4:6], rest[6:8], rest[8]
-    )
-    return (
-        out.reshape(tokens.shape),
-        norms[0],
-        norms[1],
-        up,
-        up_bias[0],
-        down.T,
-        down_bias[0],
-        norms[2],
-        norms[3],
-    )
+    layers = rest[:2], rest[2:4], rest[4:6], rest[6:8]
+    out, norms, up, up_bias, down, down_bias = _passes(rows, by_row, *layers, rest[8])
+    return out.reshape(tokens.shape), *norms[:2], up, up_bias[0], down.T, down_bias[0], *norms[2:]
 
 
 # Takes tokens [..., width], a weight and a bias for each of the four layers in turn, and the norms' ε.
 post_norm = differentiable(lambda tokens, *rest: _run(tokens[:0], tokens, *rest)[0], _run)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

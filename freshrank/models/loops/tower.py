@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
-from freshrank.retrieval.tiles import as_scratch, column_sums, copy, multiply, scratch, zero_below
+from freshrank.models.loops.compiled import differentiable
+from freshrank.retrieval.matrices import as_scratch, column_sums, copy, scratch, zero_below
+from freshrank.retrieval.tiles import multiply
 
 SHORTCUT_GAIN = 0.3
 
@@ -66,16 +67,8 @@ def _backward(
     multiply(to_last.T, hidden, none, to_second, False)
     multiply(to_logits.T, last, none, to_heads, False)
     to_biases, to_shortcut = column_sums(to_wide), np.float32(SHORTCUT_GAIN) * to_joined[width:]
-    return (
-        to_x,
-        to_joined[:width],
-        to_biases[:width],
-        to_second,
-        column_sums(to_last),
-        to_heads,
-        to_biases[width:],
-        to_shortcut,
-    )
+    to_first, to_first_bias, to_second_bias = to_joined[:width], to_biases[:width], column_sums(to_last)
+    return to_x, to_first, to_first_bias, to_second, to_second_bias, to_heads, to_biases[width:], to_shortcut
 
 
 def _results(x: np.ndarray, *weights: Any) -> tuple[np.ndarray, ...]:
@@ -93,4 +86,4 @@ def _gradients(from_last: np.ndarray, from_logits: np.ndarray, *kept: np.ndarray
 two_layers = differentiable(_results, _gradients, results=2)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

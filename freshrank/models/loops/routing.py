@@ -3,10 +3,11 @@
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
 from freshrank.models.cosines import TINY, scale
+from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval.lanes import WIDE, aligned, load, load_some, splat, store, store_some, total
-from freshrank.retrieval.tiles import as_scratch, copy, multiply, scratch, softmax_down
+from freshrank.retrieval.matrices import as_scratch, copy, scratch, softmax_down
+from freshrank.retrieval.tiles import multiply
 
 ROUNDS = 3
 HEAVIEST = 8.0  # the logarithm of the most that one action can count
@@ -103,4 +104,4 @@ def _route_back(
 routed_sums = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:3], *kept[-2:]))
 
 
-# Compiled with other files' code, whose digest is fac729c0f831.
+# Compiled with other files' code, whose digest is 3f684b933b72.

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
-from freshrank.retrieval.tiles import add, as_scratch, column_sums, copy, multiply, scratch, zero_below
+from freshrank.models.loops.compiled import differentiable
+from freshrank.retrieval.matrices import add, as_scratch, column_sums, copy, scratch, zero_below
+from freshrank.retrieval.tiles import multiply
 
 
 @njit(cache=True, nogil=True)
@@ -63,4 +64,4 @@ def _backward(
 profiled = differentiable(_forward, _backward)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

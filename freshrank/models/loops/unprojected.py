@@ -6,16 +6,15 @@ It is one operation of the graph, as its products are so small that a node each 
 from typing import Any
 
 import numpy as np
-from numba import float32, int64, njit
+from numba import int64, njit
 
-from freshrank.models import attend
-from freshrank.models.compiled import differentiable
-from freshrank.retrieval.tiles import as_scratch, multiply
+from freshrank.models.loops import attend
+from freshrank.models.loops.compiled import differentiable
+from freshrank.retrieval.matrices import Matrix, as_scratch
+from freshrank.retrieval.tiles import multiply
 
-_Matrix = float32[:, :]
 
-
-@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+@njit((Matrix, Matrix, int64), cache=True, nogil=True)
 def _spread(parts: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
     """[n, dim] → [n, heads × dim]: each head's part, through that head's rows of a map."""
     dim, rows, none = len(weight), as_scratch(weight), np.empty(0, np.float32)
@@ -31,7 +30,7 @@ def _spread(parts: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
     return out
 
 
-@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+@njit((Matrix, Matrix, int64), cache=True, nogil=True)
 def _narrow(whole: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
     """The transpose of `_spread`. With one head, it is a dense layer."""
     dim, none = len(weight), np.empty(0, np.float32)
@@ -42,7 +41,7 @@ def _narrow(whole: np.ndarray, weight: np.ndarray, heads: int) -> np.ndarray:
     return out
 
 
-@njit((_Matrix, _Matrix, int64), cache=True, nogil=True)
+@njit((Matrix, Matrix, int64), cache=True, nogil=True)
 def _to_map(parts: np.ndarray, whole: np.ndarray, heads: int) -> np.ndarray:
     """The gradient of the map of either, from its input and its output's gradient."""
     dim, none = parts.shape[1], np.empty(0, np.float32)
@@ -83,4 +82,4 @@ def _backward(gradient: np.ndarray, *kept: Any) -> tuple[np.ndarray, ...]:
 attend_unprojected = differentiable(_forward, _backward)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

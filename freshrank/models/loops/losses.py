@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from freshrank.models.compiled import differentiable
+from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval.lanes import (
     WIDE,
     aligned,
@@ -16,8 +16,9 @@ from freshrank.retrieval.lanes import (
     total,
     where_above,
 )
+from freshrank.retrieval.matrices import copy, scratch
 from freshrank.retrieval.powers import exp
-from freshrank.retrieval.tiles import copy, multiply, scratch
+from freshrank.retrieval.tiles import multiply
 
 _REQUESTS = 8  # whose interests stay in the nearest cache
 _BLOCK = 4 * WIDE
@@ -29,11 +30,8 @@ def _losses(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Also the slope of each loss by each item's cosine, and the interest that is nearest to that item."""
     (requests, most, dim), items, none = interests.shape, offsets.shape[1], np.empty(0, np.float32)
-    stride = -(-items // WIDE) * WIDE
-    losses, (slopes, nearest) = (
-        np.empty(requests, np.float32),
-        aligned(2 * requests * stride).reshape(2, requests, stride),
-    )
+    stride, losses = -(-items // WIDE) * WIDE, np.empty(requests, np.float32)
+    slopes, nearest = aligned(2 * requests * stride).reshape(2, requests, stride)
     # Column 0 is each request's own target.
     columns, cosines, flat = scratch(dim, items), scratch(_REQUESTS * most, items), interests.reshape(-1, dim)
     copy(negatives.T, columns[:, 1:])
@@ -45,9 +43,8 @@ def _losses(
         for k in range(most):
             sums = splat(0, WIDE)
             for d in range(0, dim, WIDE):
-                sums += load_some(flat, (r * most + k) * dim + d, dim - d, 0) * load_some(
-                    targets, r * dim + d, dim - d, 0
-                )
+                target = load_some(targets, r * dim + d, dim - d, 0)
+                sums += target * load_some(flat, (r * most + k) * dim + d, dim - d, 0)
             cosines[first + k, 0] = total(sums)
         peaks, powers = splat(-np.inf, WIDE), splat(0, WIDE)
         for i in range(0, items, WIDE):
@@ -121,4 +118,4 @@ def _losses_back(
 hard_losses = differentiable(_losses, _losses_back)
 
 
-# Compiled with other files' code, whose digest is 977b40e0a7b7.
+# Compiled with other files' code, whose digest is d2b3c34b6cdd.

@@ -81,9 +81,8 @@ def scatter(
             at = (slots[slot] - 1) * dim
             for d in range(0, dim, WIDE):
                 before = load_some(sums, at + d, 0 if is_new else dim - d, 0)
-                store_some(
-                    sums, at + d, dim - d, before + scales[i] * load_some(gradient, i * dim + d, dim - d, 0)
-                )
+                added = scales[i] * load_some(gradient, i * dim + d, dim - d, 0)
+                store_some(sums, at + d, dim - d, before + added)
     return count
 
 
@@ -138,10 +137,8 @@ def adagrad(
             steps[i] = np.float32(rate) / np.sqrt(steps[i] + np.float32(floor))
         for d in range(0, dim, WIDE):
             for i in range(count):
-                at, gradient = (
-                    rows[start + i] * dim + d,
-                    load_some(gradients, places[start + i] * dim + d, dim - d, 0),
-                )
+                at = rows[start + i] * dim + d
+                gradient = load_some(gradients, places[start + i] * dim + d, dim - d, 0)
                 store_some(vectors, at, dim - d, load_some(vectors, at, dim - d, 0) - steps[i] * gradient)
         if len(planes):
             hash_block(vectors, rows[start:], laid_out, fingerprints, squares)
