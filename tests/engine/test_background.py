@@ -9,6 +9,7 @@ import pytest
 
 from freshrank.events import FreshrankError, Unavailable
 from freshrank.learner.learner import Learner
+from freshrank.learner.model import Model
 from freshrank.learner.snapshots import Snapshots
 from freshrank.state.store import Store
 from freshrank.stream import embedded
@@ -154,3 +155,20 @@ def test_a_failure_while_learning_ends_the_thread_and_is_named_later(open_traine
         engine.keep_learning(threading.Event())
     with pytest.raises(FreshrankError, match=f"open the engine again to go on: {cause}"):
         engine.ingest([event("ann", "cap")])
+
+
+@pytest.mark.parametrize(("owner", "method"), [(Store, "sync"), (Model, "reserve")], ids=["disk", "growth"])
+def test_a_query_does_not_wait_for_the_disk_or_for_a_table_to_grow(open_trained, monkeypatch, owner, method):
+    engine, working, answers = open_trained(), getattr(owner, method), []
+
+    def while_asked(*arguments):
+        answers.append(thread.submit(engine.recommend, "u0").result(timeout=10))
+        working(*arguments)
+        answers.append(thread.submit(engine.recommend, "u0").result(timeout=10))
+
+    with ThreadPoolExecutor(1) as thread, monkeypatch.context() as patch:
+        version = engine.status()["model_version"]
+        patch.setattr(owner, method, while_asked)
+        engine.put_items({"item": f"new{n}"} for n in range(5000))
+    assert [answer.model_version for answer in answers[:2]] == [version, version]
+    assert names(answers[0]) == names(answers[1]) != []

@@ -12,6 +12,7 @@ from torch.nn.functional import linear, normalize
 
 from freshrank.models.affine import affine, product
 from freshrank.models.cosines import cosines_with, squash, unit
+from freshrank.models.inputs import TIME_BUCKETS
 from freshrank.models.interaction import Tower
 from freshrank.models.loops.losses import hard_losses
 from freshrank.models.loops.transact import columns_and_max
@@ -201,3 +202,16 @@ def test_exp_and_log_are_right_to_single_precision():
     found = both(powers.copy(), numbers)
     np.testing.assert_allclose(found[0], np.exp(powers.astype(float)), rtol=5e-7)
     np.testing.assert_allclose(found[1], np.log(numbers.astype(float)), rtol=3e-7, atol=2e-7)
+
+
+@given(seeds, st.integers(0, 9))
+def test_the_latest_actions_and_their_time_buckets(seed, count):
+    random, batch = np.random.default_rng(seed), requests([0, 3, 7])
+    batch.ages[:] = np.floor(2 ** random.uniform(-1, 19, batch.ages.shape))
+    batch.ages[2, 0] = 1e12
+    buckets = np.minimum(np.log2(1 + batch.ages.astype(float)) + 1, TIME_BUCKETS - 1).astype(int)
+    present = np.arange(count) < batch.lengths[:, None]
+    fitted = [np.pad(part, [(0, 0), (0, count)])[:, :count] for part in (batch.items, batch.actions, buckets)]
+    np.testing.assert_equal(batch.latest(count), [*(part * present for part in fitted), present])
+    at = random.integers(0, [[3], [7]], (2, 20), np.int32)
+    np.testing.assert_equal(batch.picked(*at), batch.at(*at))
