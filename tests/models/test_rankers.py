@@ -169,6 +169,10 @@ def test_a_history_is_gathered_once_however_many_candidates_there_are(name, monk
     monkeypatch.setattr(
         bags, "sum_rows", lambda tables, rows: count(tables[0], rows[0]) or sum_rows(tables, rows)
     )
+    if mirror := ranker.items.mirror:
+        monkeypatch.setattr(
+            mirror, "bag", lambda rows, bag=mirror.bag: gathered.append(rows.numel()) or bag(rows)
+        )
     scores(ranker, batch, candidates(1, 500))
     pooled = ranker.pool.size if ranker.pool else 0
     assert 500 + SHORT * bool(ranker.encoders) <= sum(gathered) <= 500 + SHORT + LONG + pooled
