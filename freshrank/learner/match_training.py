@@ -72,28 +72,38 @@ def train_mind(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The interests, as scored before any step, and the loss."""
     negatives, of_targets, of_negatives = recent.draw(targets, model.items.size, random)
-    offsets = np.empty((len(targets), 1 + len(negatives)), np.float32)
-    offsets[:, 0], offsets[:, 1:] = -of_targets, -of_negatives
-    # An item that the user just acted on shares its vector with the query, so it cannot be pushed away.
-    _leave_out(
-        offsets[:, 1:], np.column_stack([targets, requests.items[:, : model.matcher.length]]), negatives
-    )
+    latest = np.ascontiguousarray(requests.items[:, : model.matcher.length])
+    offsets = _offsets(targets, of_targets, negatives, of_negatives, latest)
     interests, losses = model.matcher.loss(requests, targets, negatives, offsets)
     return interests.detach(), losses @ torch.from_numpy(weights)
 
 
 @njit(cache=True, nogil=True)
-def _leave_out(offsets: np.ndarray, items: np.ndarray, negatives: np.ndarray) -> None:
+def _offsets(
+    targets: np.ndarray,
+    of_targets: np.ndarray,
+    negatives: np.ndarray,
+    of_negatives: np.ndarray,
+    latest: np.ndarray,
+) -> np.ndarray:
+    """An item that the user just acted on shares its vector with the query, so it cannot be pushed away."""
+    offsets = np.empty((len(targets), 1 + len(negatives)), np.float32)
     drawn = np.zeros(1 << 15, np.bool_)  # by a row's low bits: it spares most rows the search
-    drawn[negatives % len(drawn)] = True
-    for r in range(len(items)):
-        for item in items[r]:
+    for item in negatives:
+        drawn[item & (len(drawn) - 1)] = True
+    for r in range(len(targets)):
+        offsets[r, 0], others = -of_targets[r], offsets[r, 1:]
+        for place in range(len(negatives)):
+            others[place] = -of_negatives[place]
+        for i in range(-1, latest.shape[1]):
+            item = targets[r] if i < 0 else latest[r, i]
             if not drawn[item & (len(drawn) - 1)]:
                 continue
             place = np.searchsorted(negatives, item)
             while place < len(negatives) and negatives[place] == item:
-                offsets[r, place] = _LEFT_OUT
+                others[place] = _LEFT_OUT
                 place += 1
+    return offsets
 
 
 def train_blender(

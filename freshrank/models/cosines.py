@@ -56,7 +56,7 @@ def scale(vectors: np.ndarray, squashes: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 @njit(cache=True, nogil=True)
-def _scale_back(gradient: np.ndarray, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
+def scale_back(gradient: np.ndarray, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
     dim, out = vectors.shape[1], aligned(vectors.size)
     for i in range(len(factors)):
         sums = splat(0, WIDE)
@@ -81,7 +81,7 @@ def _forward(vectors: np.ndarray, squashes: bool) -> tuple[np.ndarray, np.ndarra
 
 def _backward(gradient: np.ndarray, vectors: np.ndarray, _: bool, factors: np.ndarray) -> list[np.ndarray]:
     by_row, rows = (part.reshape(-1, vectors.shape[-1]) for part in (gradient, vectors))
-    return [_scale_back(by_row, rows, factors).reshape(vectors.shape)]
+    return [scale_back(by_row, rows, factors).reshape(vectors.shape)]
 
 
 _scaled = differentiable(_forward, _backward)

@@ -13,7 +13,7 @@ from freshrank.models.inputs import TIME_BUCKETS, Requests
 from freshrank.models.loops.compiled import arrays, compiles
 from freshrank.models.loops.losses import hard_losses
 from freshrank.models.loops.profile import profiled
-from freshrank.models.loops.routing import HEAVIEST, ROUNDS, routed_sums
+from freshrank.models.loops.routing import HEAVIEST, MAP_GAIN, ROUNDS, routed
 from freshrank.models.network import Linear, Network
 from freshrank.models.sizes import Sizes
 from freshrank.models.transfer import Array
@@ -27,8 +27,6 @@ Capsules = tuple[torch.Tensor, torch.Tensor]  # [requests, interests, dim]; spar
 class Routing(nn.Module):
     """Behaviour-to-interest dynamic routing, with one shared bilinear map."""
 
-    identity: torch.Tensor
-
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.length, self.most = sizes.matcher_history, sizes.interests
@@ -38,7 +36,6 @@ class Routing(nn.Module):
         self.ages.grow(TIME_BUCKETS)
         self.places = nn.Parameter(-torch.arange(1.0, self.length + 1).log())
         self.bilinear = Linear(sizes.matcher_dim, sizes.matcher_dim, 0.0, bias=False)  # added to the identity
-        self.register_buffer("identity", torch.eye(sizes.matcher_dim))
         # Drawn once and stored with the weights, so that an answer repeats.
         starting = 0.5 * np.random.default_rng(0).standard_normal((self.most, self.length), np.float32)
         self.starting_logits = nn.Parameter(torch.from_numpy(starting), requires_grad=False)
@@ -51,17 +48,17 @@ class Routing(nn.Module):
 
     def forward(self, prepared: tuple[Array, ...], table: Embedding) -> Capsules:
         items, actions, buckets, present, unwanted = prepared
-        # The map is applied to the capsules, which are far fewer than the actions.
-        bilinear = torch.add(self.identity, self.bilinear.weight, alpha=0.3)
         manners = summed((self.actions, actions), (self.ages, buckets))
         spare = torch.as_tensor(unwanted)[..., None]
-        if compiles(bilinear):
-            fixed = present, unwanted, self.starting_logits, bilinear.detach()
-            return squash(affine(routed_sums(table(items), manners, self.places, *fixed), bilinear)), spare
+        if compiles(manners):
+            weights = self.places, self.bilinear.weight, self.starting_logits
+            return routed(table(items), manners, *weights, present, unwanted), spare
+        bilinear = torch.eye(table.dim, device=manners.device) + MAP_GAIN * self.bilinear.weight
         behaviours = unit(table(items))  # [requests, actions, dim]
         counts = (self.places + manners[..., 0]).clamp(max=HEAVIEST).exp() * torch.as_tensor(present)
 
         def capsules(logits: torch.Tensor) -> torch.Tensor:
+            """The map is applied to the capsules, which are far fewer than the actions."""
             return squash(affine((logits.softmax(1) * counts[:, None]) @ behaviours, bilinear))
 
         with torch.no_grad():
@@ -153,13 +150,14 @@ class Mind(Network):
 
         `offsets` [requests, 1 + negatives] is added to the logits: −log Q, or −∞ to leave one out.
         """
-        *sent, targets, negatives, offsets = self.link.send(
-            self.history.prepare(requests), requests.tokens, targets, negatives, offsets
+        *sent, items, offsets = self.link.send(
+            self.history.prepare(requests), requests.tokens, np.concatenate([targets, negatives]), offsets
         )
-        interests, own, others = self._interests(*sent), self.vectors(targets), self.vectors(negatives)
+        interests, vectors = self._interests(*sent), self.vectors(items)
         if self.power is None and compiles(interests):
-            losses = hard_losses(interests, own, others, offsets, SHARPNESS)
+            losses = hard_losses(interests, vectors, offsets, SHARPNESS)
         else:
+            own, others = vectors[: len(targets)], vectors[len(targets) :]
             to_interests = torch.cat([interests @ own[..., None], interests @ others.T], 2)
             cosines = self._attended(interests, to_interests)
             losses = -(SHARPNESS * cosines + torch.as_tensor(offsets)).log_softmax(1)[:, 0]

@@ -131,7 +131,9 @@ def test_the_sampled_softmax(seed, dim, count, negatives, most):
     offsets[:, 0] = 1
     cosines = torch.cat([interests @ own[..., None], interests @ others.T], 2).amax(1)
     slow = -(0.3 * cosines + torch.from_numpy(offsets)).log_softmax(1)[:, 0]
-    assert_same_values_and_gradients(hard_losses(*parts, offsets, 0.3), slow, parts, random)
+    assert_same_values_and_gradients(
+        hard_losses(interests, torch.cat([own, others]), offsets, 0.3), slow, parts, random
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,13 @@ _BLOCK = 4 * WIDE
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _losses(
-    interests: np.ndarray, targets: np.ndarray, negatives: np.ndarray, offsets: np.ndarray, sharpness: float
+    interests: np.ndarray, vectors: np.ndarray, offsets: np.ndarray, sharpness: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Also the slope of each loss by each item's cosine, and the interest that is nearest to that item."""
     (requests, most, dim), items, none = interests.shape, offsets.shape[1], np.empty(0, np.float32)
     stride, losses = -(-items // WIDE) * WIDE, np.empty(requests, np.float32)
     slopes, nearest = aligned(2 * requests * stride).reshape(2, requests, stride)
+    targets, negatives = vectors[:requests], vectors[requests:]
     # Column 0 is each request's own target.
     columns, cosines, flat = scratch(dim, items), scratch(_REQUESTS * most, items), interests.reshape(-1, dim)
     copy(negatives.T, columns[:, 1:])
@@ -72,20 +73,20 @@ def _losses(
 def _losses_back(
     gradient: np.ndarray,
     interests: np.ndarray,
-    targets: np.ndarray,
-    negatives: np.ndarray,
+    vectors: np.ndarray,
     offsets: np.ndarray,
     sharpness: float,
     slopes: np.ndarray,
     nearest: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Only the nearest interest has a gradient, so no other is visited."""
-    (requests, most, dim), count = interests.shape, len(negatives)
+    (requests, most, dim), count = interests.shape, len(vectors) - len(interests)
     padded = -(-dim // _BLOCK) * _BLOCK
     queries, to_queries = scratch(requests * most, padded), scratch(requests * most, padded)
-    items, to_items, to_targets = scratch(count, padded), scratch(count, padded), np.empty_like(targets)
+    items, to_vectors = scratch(count, padded), scratch(len(vectors), padded)
+    to_items = to_vectors[requests:]
     copy(interests.reshape(-1, dim), queries)
-    copy(negatives, items)
+    copy(vectors[requests:], items)
     weights, places = np.empty((count + 1, _REQUESTS), np.float32), np.empty((count + 1, _REQUESTS), np.int32)
     for first in range(0, requests, _REQUESTS):
         some = min(_REQUESTS, requests - first)
@@ -96,8 +97,8 @@ def _losses_back(
                 places[item, n] = (r * most + np.int32(nearest[r, item])) * padded
             row = places[0, n] // padded
             for d in range(dim):
-                to_targets[r, d] = weights[0, n] * queries[row, d]
-                to_queries[row, d] += weights[0, n] * targets[r, d]
+                to_vectors[r, d] = weights[0, n] * queries[row, d]
+                to_queries[row, d] += weights[0, n] * vectors[r, d]
         for d in range(0, padded, _BLOCK):
             for item in range(count):
                 sums = load(to_items, item * padded + d, _BLOCK)
@@ -111,10 +112,10 @@ def _losses_back(
                     store(to_queries, at, load(to_queries, at, _BLOCK) + weights[item + 1, n] * vector)
     to_interests = np.empty_like(interests)
     copy(to_queries[:, :dim], to_interests.reshape(-1, dim))
-    return to_interests, to_targets, to_items[:, :dim]
+    return to_interests, to_vectors[:, :dim]
 
 
-# [requests], from unit interests, targets and negatives.
+# [requests], from unit interests, and the unit vectors of the targets and then of the negatives.
 hard_losses = differentiable(_losses, _losses_back)
 
 

@@ -3,14 +3,24 @@
 import numpy as np
 from numba import njit
 
-from freshrank.models.cosines import TINY, scale
+from freshrank.models.cosines import TINY, scale, scale_back
 from freshrank.models.loops.compiled import differentiable
 from freshrank.retrieval.lanes import WIDE, aligned, load, load_some, splat, store, store_some, total
 from freshrank.retrieval.matrices import as_scratch, copy, scratch, softmax_down
 from freshrank.retrieval.tiles import multiply
 
 ROUNDS = 3
+MAP_GAIN = 0.3  # of the learned part of the bilinear map, which is added to the identity
 HEAVIEST = 8.0  # the logarithm of the most that one action can count
+
+
+@njit(cache=True, nogil=True)
+def _bilinear(learned: np.ndarray) -> np.ndarray:
+    bilinear = scratch(len(learned), len(learned))
+    for i in range(len(learned)):
+        for j in range(len(learned)):
+            bilinear[i, j] = np.float32(MAP_GAIN) * learned[i, j] + np.float32(i == j)
+    return bilinear
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -18,19 +28,20 @@ def _route(
     behaviours: np.ndarray,
     manners: np.ndarray,
     places: np.ndarray,
+    learned: np.ndarray,
+    starting: np.ndarray,
     present: np.ndarray,
     spare: np.ndarray,
-    starting: np.ndarray,
-    bilinear: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """The interests' sums of unit behaviours in the last round. Also their weights, and `scale`'s factors."""
+    """The capsules [requests, interests, dim], and what the last round leaves for the backward pass."""
     (requests, length, dim), most, none = behaviours.shape, len(starting), np.empty(0, np.float32)
     found, factors = np.empty((requests, most, dim), np.float32), np.empty((requests, length, 2), np.float32)
     all_weights, logits, counts = scratch(requests * most, length), scratch(most, length), scratch(1, length)
     rows, columns, mapped = scratch(length, dim), scratch(dim, length), scratch(most, dim)
     # A capsule's length and its agreement with an action both need only the map's product with itself.
     twice, stride, padded = scratch(dim, dim), logits.strides[0] // 4, mapped.strides[0] // 4
-    multiply(bilinear.T, as_scratch(bilinear), none, twice, False)
+    bilinear = _bilinear(learned)
+    multiply(bilinear.T, bilinear, none, twice, False)
     for r in range(requests):
         sums, weights = found[r], all_weights[r * most : (r + 1) * most]
         units, own_factors = scale(behaviours[r], False)
@@ -62,7 +73,10 @@ def _route(
                 for at in range(k * padded, (k + 1) * padded, WIDE):
                     store(mapped, at, load(mapped, at, WIDE) * factor)
             multiply(mapped, columns, none, logits, True)
-    return found, all_weights, factors
+    raw = np.empty((requests * most, dim), np.float32)
+    multiply(found.reshape(raw.shape), as_scratch(bilinear.T), none, raw, False)
+    capsules, squashing = scale(raw, True)
+    return capsules.reshape(found.shape), all_weights, factors, found, raw, squashing
 
 
 @njit(cache=True, nogil=True)
@@ -71,8 +85,12 @@ def _route_back(
     behaviours: np.ndarray,
     manners: np.ndarray,
     places: np.ndarray,
+    learned: np.ndarray,
     weights: np.ndarray,
     factors: np.ndarray,
+    found: np.ndarray,
+    raw: np.ndarray,
+    squashing: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     (requests, length, dim), most, none = behaviours.shape, gradient.shape[1], np.empty(0, np.float32)
     to_behaviours, to_manners, to_places = (
@@ -80,11 +98,13 @@ def _route_back(
         np.zeros_like(manners),
         np.zeros_like(places),
     )
-    by_interest, to_units = scratch(most, dim), scratch(length, dim)
+    to_raw = scale_back(gradient.reshape(raw.shape), raw, squashing).reshape(raw.shape)
+    to_found, to_units, to_map = scratch(len(raw), dim), scratch(length, dim), np.empty_like(learned)
+    multiply(to_raw, _bilinear(learned), none, to_found, False)
+    multiply(to_raw.T, as_scratch(found.reshape(raw.shape)), none, to_map, False)
     padded = to_units.strides[0] // 4
     for r in range(requests):
-        copy(gradient[r], by_interest)
-        multiply(weights[r * most : (r + 1) * most].T, by_interest, none, to_units, False)
+        multiply(weights[r * most : (r + 1) * most].T, to_found[r * most :], none, to_units, False)
         for i in range(length):
             start, sums = (r * length + i) * dim, splat(0, WIDE)
             for d in range(0, dim, WIDE):
@@ -97,11 +117,11 @@ def _route_back(
             if places[i] + manners[r, i, 0] <= HEAVIEST:
                 to_manners[r, i, 0] = along * factor
                 to_places[i] += along * factor
-    return to_behaviours.reshape(behaviours.shape), to_manners, to_places
+    return to_behaviours.reshape(behaviours.shape), to_manners, to_places, np.float32(MAP_GAIN) * to_map
 
 
-# No gradient passes through the rounds, so the last two inputs must want none.
-routed_sums = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:3], *kept[-2:]))
+# No gradient passes through the earlier rounds.
+routed = differentiable(_route, lambda gradient, *kept: _route_back(gradient, *kept[:4], *kept[7:]))
 
 
-# Compiled with other files' code, whose digest is 3f684b933b72.
+# Compiled with other files' code, whose digest is 1e8d4de79b63.
