@@ -93,8 +93,8 @@ def _offsets(
         drawn[item & (len(drawn) - 1)] = True
     for r in range(len(targets)):
         offsets[r, 0], others = -of_targets[r], offsets[r, 1:]
-        for place in range(len(negatives)):
-            others[place] = -of_negatives[place]
+        for n in range(len(negatives)):
+            others[n] = -of_negatives[n]
         for i in range(-1, latest.shape[1]):
             item = targets[r] if i < 0 else latest[r, i]
             if not drawn[item & (len(drawn) - 1)]:
