@@ -38,10 +38,7 @@ def _affine_backward(
 
 def _product_backward(gradient: np.ndarray, left: np.ndarray, right: np.ndarray) -> Iterator[np.ndarray]:
     yield products(gradient, right.mT, NO_BIAS)
-    if right.mT.flags.c_contiguous:  # laid out as it is, or torch would copy it, slowly
-        yield products(gradient.mT, left, NO_BIAS).mT
-    else:
-        yield products(left.mT, gradient, NO_BIAS)
+    yield products(left.mT, gradient, NO_BIAS)
 
 
 _affine = differentiable(_affine_forward, _affine_backward, strided=True)

@@ -176,7 +176,7 @@ class Ranker(Network):
         self, requests: Requests, candidates: Candidates, blind: np.ndarray | None
     ) -> tuple[Scene, Sent]:
         """Do the host's share of the work, and send all that the device will read."""
-        items, actions, buckets, present = requests.latest(self.short if self.encoders else 0)
+        items, actions, buckets, present = requests.latest(self.short)
         unmasked = present if blind is None else present & (buckets >= time_buckets(blind)[:, None])
         encoders = [encoder for encoder in self.encoders if isinstance(encoder, Encoder)]
         of_candidates = candidates.items, candidates.tokens, candidates.numbers, candidates.request_numbers
